@@ -1,0 +1,25 @@
+"""Integer-answer olympiad problems, solved by a language model with Python and a vote."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aimo.answers import extract_answer
+    from aimo.settings import Settings
+    from aimo.solve.solver import Solver
+
+__all__ = ["Settings", "Solver", "extract_answer"]
+
+# Loaded on first use: the command line, the kernels' parent and the notebook's installer all
+# import this package, and none of them should pay for (or need) the solver's dependencies.
+_HOMES = {
+    "Settings": "aimo.settings",
+    "Solver": "aimo.solve.solver",
+    "extract_answer": "aimo.answers",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'aimo' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from aimo.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""The `aimo` command. Each command imports what it needs, so that `--help` is quick."""
+
+import logging
+import sys
+
+import typer
+
+from aimo.cli import kaggle, lab, simulate, solve
+from aimo.errors import AimoError
+
+app = typer.Typer(
+    help="Solve integer-answer olympiad problems with gpt-oss, Python and a vote.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for group in (solve, kaggle, simulate, lab):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app()
+    except (AimoError, OSError) as error:
+        from aimo.text import printable
+
+        print(f"aimo: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, AimoError) else 1)

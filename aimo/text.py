@@ -1,0 +1,16 @@
+"""Keeps users' and models' text plain on its way to a tokenizer, a file or a terminal."""
+
+import re
+
+_SURROGATES = re.compile("[\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which UTF-8 cannot hold."""
+    return _SURROGATES.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """With every character that would steer a terminal written out as an escape."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,184 @@
+"""The run's only record: one append-only file of JSON lines. docs/trace.md is its format."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, TypeAdapter, ValidationError
+
+from aimo.errors import UsageError
+from aimo.records import Attempt, Message, Problem, Result, Verdict
+
+FORMAT = 1
+FILE_NAME = "trace.jsonl"
+CURVE_TOKENS = 64  # the tokens behind each point of a transcript's entropy curve
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """The first line, and the first that each resumed run adds."""
+
+    type: Literal["run"] = "run"
+    format: int = FORMAT
+    date: str
+    settings: dict[str, JsonValue]
+    model: str
+    dialect: str
+    confinement: str
+    clock: float  # the seconds that the whole run may take
+    problems: dict[str, str]  # id -> digest, in input order; empty when they arrive one by one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Started:
+    """Work on a problem began. A second one for the same id and repeat voids the first."""
+
+    type: Literal["problem"] = "problem"
+    problem: Problem
+    repeat: int
+    time: float
+    deadline: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ended:
+    type: Literal["attempt"] = "attempt"
+    id: str
+    repeat: int
+    attempt: Attempt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transcript:
+    """An attempt's conversation. These lines are nearly all of a trace's bytes."""
+
+    type: Literal["transcript"] = "transcript"
+    id: str
+    repeat: int
+    index: int
+    entropy: tuple[float, ...]
+    messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decided:
+    type: Literal["verdict"] = "verdict"
+    id: str
+    repeat: int
+    time: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """Something that happened to a problem or, without an id, to the run."""
+
+    type: Literal["note"] = "note"
+    id: str | None = None
+    repeat: int = 0
+    time: float
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counters:
+    """What the servers counted since the last such line."""
+
+    type: Literal["counters"] = "counters"
+    time: float
+    cache_queries: int
+    cache_hits: int
+    preemptions: int
+
+
+Event = Header | Started | Ended | Transcript | Decided | Note | Counters
+_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+class TraceWriter:
+    """Appends whole lines. A full disk costs the line, never the run or the lines before it."""
+
+    def __init__(self, path: Path) -> None:
+        self.lost = 0
+        self._file = path.open("ab", buffering=0)
+        with path.open("rb") as lines:
+            self._size = sum(len(line) for line in lines if line.endswith(b"\n"))
+        self._file.truncate(self._size)  # a killed run may have left half a line
+
+    def write(self, event: Event) -> None:
+        line = _EVENT.dump_json(event) + b"\n"
+        try:
+            if self._file.write(line) != len(line):
+                raise OSError("the disk is full")
+            self._size += len(line)
+        except OSError as error:
+            self._file.truncate(self._size)
+            self.lost += 1
+            if self.lost == 1:
+                log.warning("The trace is incomplete from here on: %s", error)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_events(run: Path, *, transcripts: bool = False) -> Iterator[Event]:
+    """The events of a run's folder or trace file, which may still be growing."""
+    path = run / FILE_NAME if run.is_dir() else run
+    if not path.is_file():
+        raise UsageError(f"There is no trace at {path}.")
+    with path.open("rb", buffering=1 << 20) as lines:
+        for number, line in enumerate(lines, 1):
+            if line.isspace() or (not transcripts and line.startswith(b'{"type":"transcript"')):
+                continue
+            try:
+                event = _EVENT.validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+            except ValidationError as error:
+                if not line.endswith(b"\n"):
+                    return
+                reason = error.errors()[0]["msg"]
+                raise UsageError(f"{path}, line {number} is not a trace event: {reason}") from None
+            if isinstance(event, Header) and event.format > FORMAT:
+                raise UsageError(f"{path} has format {event.format}; update aimo-solver to read it.")
+            yield event
+
+
+@dataclass
+class Trace:
+    """A run as far as it has got, without its transcripts."""
+
+    header: Header
+    results: list[Result] = field(default_factory=list)  # in the order in which they ended
+    unfinished: dict[tuple[str, int], tuple[Started, list[Attempt]]] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    counters: list[Counters] = field(default_factory=list)
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Started():
+                self.unfinished[event.problem.id, event.repeat] = (event, [])
+            # A full disk may have taken the line that started a problem.
+            case Ended() if (event.id, event.repeat) in self.unfinished:
+                self.unfinished[event.id, event.repeat][1].append(event.attempt)
+            case Decided() if (event.id, event.repeat) in self.unfinished:
+                start, attempts = self.unfinished.pop((event.id, event.repeat))
+                outcome = (event.verdict, tuple(attempts), start.time, event.time)
+                self.results.append(Result(start.problem, event.repeat, *outcome))
+            case Note():
+                self.notes.append(event)
+            case Counters():
+                self.counters.append(event)
+
+
+def read_trace(run: Path) -> Trace:
+    events = read_events(run)
+    header = next(events, None)
+    if not isinstance(header, Header):
+        raise UsageError(f"{run} is not a trace: it does not begin with a run's header.")
+    trace = Trace(header)
+    for event in events:
+        trace.add(event)
+    return trace
