@@ -1,0 +1,186 @@
+"""Finds the boxes in a model's text, and reads each as one integer in range or as no answer."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aimo.records import MAX_ANSWER
+
+_MAX_LENGTH = 1000  # of a box's content; it bounds the work of every pattern that reads one
+_MIN_MODULUS = 100  # "7 mod 1000" states a remainder, but "1 mod 4" describes many integers
+
+# A box command with a bare number, or with nothing yet, is a box too: one that never closes.
+_OPENER = re.compile(
+    r"\\(?:boxed|fbox|framebox)(?:\[[^\[\]]{0,20}\]){0,2}\s*+(?:\{|(?=[\d(])|\Z)|\bboxed\{"
+)
+_BRACE = re.compile(r"\\[\\{}]|[{}]")
+
+_STYLE = (
+    r"(?:text|math)(?:bf|rm|it|sf|tt|normal|up|bb)?|(?:display|text|script)style|bf|rm|it|sf|tt"
+    r"|bold(?:symbol|math)?|bm|pmb|emph|underline|[mh]box|operatorname|ensuremath|num"
+    r"|(?i:large|huge)|small|normalsize|(?:math)?strut|left|right|[bB]igg?[lr]?"
+)
+# In order, these take away what changes only the look of a box, and spell the rest one way.
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"(?![0-9])\d", lambda digit: str(int(digit[0]))),  # not NFKC, which makes 10² 102
+        (r"\\(?:begin|end)\{(?:aligned|split)\}|\\\\(?=\s*&?\s*=)|&", " "),
+        (r"\\\\", ";"),
+        (r"\\!|[\u200b\u2060\ufeff]", ""),
+        (r"\\[,:;> ]|\\(?:thin|en)space ?|[~\xa0\u2002-\u200a\u202f]", " "),
+        (r"\{([, ])\}|\\text\{(,)\}", r"\1\2"),
+        (
+            r"(?<![\d.^_])(?<!\d[, ])[1-9]\d{0,2}(?:(?:,| {1,2})\d{3})+(?!\d)",
+            lambda grouped: re.sub("[, ]", "", grouped[0]),
+        ),
+        (r"\\(?:text|mathrm)\{ *(?:[msghL]|in) *\}", " units"),  # a bare m is a variable
+        (r"(?:\^ *(?:\\circ|\{ *\\circ *\})|°|\\(?:text)?degree\b)", " degrees "),
+        (r"\\(?:(?:text)?color|hspace|[hv]?phantom) *\{[^{}]*\}", " "),
+        (rf"\\(?:{_STYLE})(?![a-zA-Z])|\\?\$|\\[()\[\]]|^\s*\*\*|\*\*(?=[\s.]*$)", " "),
+        (r"\\q?quad(?![a-z])", "\t"),
+        (r"\^\{ *(\d+) *\}", r"^\1 "),
+        (r"\\[bp]?mod(?![a-z])|\bmodulo\b", " mod "),
+        (r"\(([\s{]*mod\b[^()]*)\)", r" \1 "),
+        (r"^[\s{]*\([A-E]\)(?=[\s}]+\d)", lambda choice: re.sub(r"[^{]", " ", choice[0])),
+        (r"\\(?:cdot|times)(?![a-z])|[\xb7\xd7\u22c5]", "*"),
+        (r"\u2212", "-"),
+        (r"\\equiv(?![a-z])|[:=]=|[≡\uff1d]", "="),
+    ]
+]
+_BRACKET = re.compile(r"(?P<open>\\\{|(?<=[\w^}\]])\{|[(\[])|(?P<plain>\{)|\\?\}|[)\]]")
+_GROUP = "□"  # stands for a bracket and all that it holds
+
+_EQUALS = re.compile(
+    r"(?:(?<=[^\W\dA-Z_]{2})\s*[:\uff1a]|\b(?:is|are|equals)\b\s*:?|=)"
+    r"|(?i:(?<=answer)|(?<=remainder))(?=\s+\d+[\s.]*$)"
+)
+# Words and signs that join two statements, or make one something less than an equality.
+_HEDGES = (
+    r"or|and|if|iff|for|when|where|with|unless|but|not?|never|than|least|most|about|around"
+    r"|approx\w*|roughly|maybe|perhaps|probably|possibly|guess|bound|wrong"
+)
+_NOT_A_NAME = re.compile(
+    rf"(?i:\b(?:{_HEDGES})\b)|[^\w\s\\+\-*/^|!#'.{_GROUP}÷√∑∏∠△⌊⌋⌈⌉]| !$|[a-z]!$"
+    r"|\\(?:n?[lg]eq?(?:slant|q)?|[lg]t|ll|gg|neq?|sim(?:eq)?|cong|(?:not)?in|to|pm|mp|implies"
+    r"|\w*arrow|land|lor|vee|wedge|forall|exists|begin)(?![a-zA-Z])"
+    r"|\S *\t\s*\S|(?<![\d^_])\d+(?:\.\s|\s)\s*(?!mod\b)[a-zA-Z]"
+)
+_ARITHMETIC = re.compile(r"-?\d+(?: *[-+*] *\d+)*")
+
+_VALUE = re.compile(
+    r"(?:\+\s*|-(?=0+\b))?(?P<digits>\d+)(?P<zeros>\.0+)?"
+    r"(?:\s*mod\s+(?P<base>\d+)(?:\^(?P<power>\d{1,2}))?"
+    r"|\s+(?P<unit>[a-zA-Z][a-zA-Z\s/-]*+)(?:\^[23]|[²³])?)?"
+    r"\s*[.,;。]?"
+)
+_UNIT = re.compile(
+    r"\b(?:[a-z]{2,}s|[ckm]m|kg|ml|ft|feet|mph|sec|min|deg|people|children|\w*men|total)\b"
+)
+_NOT_A_UNIT = re.compile(
+    rf"\b(?:{_HEDGES}|(?:hundred|thousand|\w*illion|dozen|lakh|third|quarter)s?|half|halves"
+    r"|\w+(?<!mon)(?<!pa)(?<!leng)ths?|per ?cent|squared|cubed|factorial|pi|cos|root|plus|minus"
+    r"|less|more|over|base|is)\b"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    answer: int | None
+    end: int  # the index just past its closing brace
+
+
+def extract_answer(text: str) -> int | None:
+    """The integer in the last box. An earlier box never stands in for a bad or cut-off one."""
+    last = max(_OPENER.finditer(text), key=re.Match.start, default=None)
+    box = _close(last, len(text)) if last else None
+    return box.answer if box else None
+
+
+def boxes(text: str) -> Iterator[Box]:
+    """Each complete box in order. One in which another opens gives way to that one."""
+    opener = _OPENER.search(text) if "box" in text else None
+    while opener:
+        following = _OPENER.search(text, opener.end())
+        if box := _close(opener, following.start() if following else len(text)):
+            yield box
+        opener = following
+
+
+def read_integer(latex: str) -> int | None:
+    """The one integer in range that `latex` states: bare, or last in a chain of equalities."""
+    if len(latex) > _MAX_LENGTH:
+        return None
+    if latex.isdecimal():
+        return int(latex) if int(latex) <= MAX_ANSWER else None
+    for pattern, replacement in _REWRITES:
+        latex = pattern.sub(replacement, latex)
+    *names, last = _EQUALS.split(_outline(latex))
+    value = _VALUE.fullmatch(last.strip())
+    if not value or any(_NOT_A_NAME.search(name) for name in names):
+        return None
+
+    answer = int(value["digits"])
+    modulus = int(value["base"]) ** int(value["power"] or 1) if value["base"] else None
+    clear = (
+        answer <= MAX_ANSWER
+        and not (value["zeros"] == ".000" and 0 < answer < 1000)  # 1.000 may be a thousand
+        and (modulus is None or modulus >= max(_MIN_MODULUS, answer + 1))
+        and (not value["unit"] or _is_unit(value["unit"].lower(), answer))
+        and not any(_contradicts(name.strip(), answer, modulus) for name in names)
+    )
+    return answer if clear else None
+
+
+def _close(opener: re.Match[str], limit: int) -> Box | None:
+    """The box that `opener` begins, if it closes before `limit`."""
+    if not opener[0].endswith("{"):
+        return None
+    text, depth = opener.string, 1
+    for brace in _BRACE.finditer(text, opener.end(), limit):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if not depth:
+            content = text[opener.end() : brace.start()]
+            if text.endswith("\\", 0, opener.start()):  # escaped once too often, as for JSON
+                content = content.replace("\\\\", "\\")
+            return Box(read_integer(content), brace.end())
+    return None
+
+
+def _outline(latex: str) -> str:
+    """The top level alone, so that the signs in `f(2, 3)` or `\\sum_{i=1}` divide nothing.
+
+    Braces that are no command's argument only group, so what they hold stays.
+    """
+    parts: list[str] = []
+    opened: list[int | None] = []  # where in `parts` each open bracket began, if it hides
+    position = 0
+    for bracket in _BRACKET.finditer(latex):
+        parts.append(latex[position : bracket.start()])
+        position = bracket.end()
+        if bracket.lastgroup:
+            opened.append(len(parts) if bracket["open"] else None)
+            parts.append(" ")
+        elif not opened:
+            return ""
+        elif (start := opened.pop()) is None:
+            parts.append(" ")
+        else:
+            parts[start:] = [_GROUP]
+    return "" if opened else "".join(parts) + latex[position:]
+
+
+def _is_unit(words: str, count: int) -> bool:
+    """Whether `words` only say what was counted or measured."""
+    singular = count == 1 and len(words.strip()) > 2
+    return (singular or bool(_UNIT.search(words))) and not _NOT_A_UNIT.search(words)
+
+
+def _contradicts(side: str, answer: int, modulus: int | None) -> bool:
+    """Whether `side` is plain arithmetic with another result, as in `38+57=96`."""
+    if not _ARITHMETIC.fullmatch(side):
+        return False
+    terms = re.findall(r"-?[\d*]+", side.replace(" ", ""))
+    gap = sum(math.prod(map(int, term.split("*"))) for term in terms) - answer
+    return bool(gap % modulus if modulus else gap)
