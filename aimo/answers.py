@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from aimo.records import MAX_ANSWER
@@ -21,34 +21,30 @@ _STYLE = (
     r"|bold(?:symbol|math)?|bm|pmb|emph|underline|[mh]box|operatorname|ensuremath|num"
     r"|(?i:large|huge)|small|normalsize|(?:math)?strut|left|right|[bB]igg?[lr]?"
 )
+_THOUSANDS = r"(?<![\d.^_])(?<!\d[, ])[1-9]\d{0,2}(?:(?:,| {1,2})\d{3})+(?!\d)"
 # In order, these take away what changes only the look of a box, and spell the rest one way.
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"(?![0-9])\d", lambda digit: str(int(digit[0]))),  # not NFKC, which makes 10² 102
-        (r"\\(?:begin|end)\{(?:aligned|split)\}|\\\\(?=\s*&?\s*=)|&", " "),
-        (r"\\\\", ";"),
-        (r"\\!|[\u200b\u2060\ufeff]", ""),
-        (r"\\[,:;> ]|\\(?:thin|en)space ?|[~\xa0\u2002-\u200a\u202f]", " "),
-        (r"\{([, ])\}|\\text\{(,)\}", r"\1\2"),
-        (
-            r"(?<![\d.^_])(?<!\d[, ])[1-9]\d{0,2}(?:(?:,| {1,2})\d{3})+(?!\d)",
-            lambda grouped: re.sub("[, ]", "", grouped[0]),
-        ),
-        (r"\\(?:text|mathrm)\{ *(?:[msghL]|in) *\}", " units"),  # a bare m is a variable
-        (r"(?:\^ *(?:\\circ|\{ *\\circ *\})|°|\\(?:text)?degree\b)", " degrees "),
-        (r"\\(?:(?:text)?color|hspace|[hv]?phantom) *\{[^{}]*\}", " "),
-        (rf"\\(?:{_STYLE})(?![a-zA-Z])|\\?\$|\\[()\[\]]|^\s*\*\*|\*\*(?=[\s.]*$)", " "),
-        (r"\\q?quad(?![a-z])", "\t"),
-        (r"\^\{ *(\d+) *\}", r"^\1 "),
-        (r"\\[bp]?mod(?![a-z])|\bmodulo\b", " mod "),
-        (r"\(([\s{]*mod\b[^()]*)\)", r" \1 "),
-        (r"^[\s{]*\([A-E]\)(?=[\s}]+\d)", lambda choice: re.sub(r"[^{]", " ", choice[0])),
-        (r"\\(?:cdot|times)(?![a-z])|[\xb7\xd7\u22c5]", "*"),
-        (r"\u2212", "-"),
-        (r"\\equiv(?![a-z])|[:=]=|[≡\uff1d]", "="),
-    ]
-]
+_REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"(?![0-9])\d": lambda digit: str(int(digit[0])),  # not NFKC, which makes 10² 102
+    r"\\(?:begin|end)\{(?:aligned|split)\}|\\\\(?=\s*&?\s*=)|&": " ",
+    r"\\\\": ";",
+    r"\\!|[\u200b\u2060\ufeff]": "",
+    r"\\[,:;> ]|\\(?:thin|en)space ?|[~\xa0\u2002-\u200a\u202f]": " ",
+    r"\{([, ])\}|\\text\{(,)\}": r"\1\2",
+    _THOUSANDS: lambda grouped: re.sub("[, ]", "", grouped[0]),
+    r"\\(?:text|mathrm)\{ *(?:[msghL]|in) *\}": " units",  # a bare m is a variable
+    r"(?:\^ *(?:\\circ|\{ *\\circ *\})|°|\\(?:text)?degree\b)": " degrees ",
+    r"\\(?:(?:text)?color|hspace|[hv]?phantom) *\{[^{}]*\}": " ",
+    rf"\\(?:{_STYLE})(?![a-zA-Z])|\\?\$|\\[()\[\]]|^\s*\*\*|\*\*(?=[\s.]*$)": " ",
+    r"\\q?quad(?![a-z])": "\t",
+    r"\^\{ *(\d+) *\}": r"^\1 ",
+    r"\\[bp]?mod(?![a-z])|\bmodulo\b": " mod ",
+    r"\(([\s{]*mod\b[^()]*)\)": r" \1 ",
+    r"^[\s{]*\([A-E]\)(?=[\s}]+\d)": lambda choice: re.sub(r"[^{]", " ", choice[0]),
+    r"\\(?:cdot|times)(?![a-z])|[\xb7\xd7\u22c5]": "*",
+    r"\u2212": "-",
+    r"\\equiv(?![a-z])|[:=]=|[≡\uff1d]": "=",
+}
+_COMPILED = {re.compile(pattern): replacement for pattern, replacement in _REWRITES.items()}
 _BRACKET = re.compile(r"(?P<open>\\\{|(?<=[\w^}\]])\{|[(\[])|(?P<plain>\{)|\\?\}|[)\]]")
 _GROUP = "□"  # stands for a bracket and all that it holds
 
@@ -76,11 +72,11 @@ _VALUE = re.compile(
     r"\s*[.,;。]?"
 )
 _UNIT = re.compile(
-    r"\b(?:[a-z]{2,}s|[ckm]m|kg|ml|ft|feet|mph|sec|min|deg|people|children|\w*men|total)\b"
+    r"\b(?:[a-z]{3,}s|[ckm]m|kg|ml|ft|feet|mph|sec|min|deg|people|children|\w*men|total)\b"
 )
 _NOT_A_UNIT = re.compile(
     rf"\b(?:{_HEDGES}|(?:hundred|thousand|\w*illion|dozen|lakh|third|quarter)s?|half|halves"
-    r"|\w+(?<!mon)(?<!pa)(?<!leng)ths?|per ?cent|squared|cubed|factorial|pi|cos|root|plus|minus"
+    r"|\w+(?<!mon)(?<!pa)(?<!leng)ths?|per ?cent|squared|cubed|factorial|pi|root|plus|minus"
     r"|less|more|over|base|is)\b"
 )
 
@@ -114,7 +110,7 @@ def read_integer(latex: str) -> int | None:
         return None
     if latex.isdecimal():
         return int(latex) if int(latex) <= MAX_ANSWER else None
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in _COMPILED.items():
         latex = pattern.sub(replacement, latex)
     *names, last = _EQUALS.split(_outline(latex))
     value = _VALUE.fullmatch(last.strip())
