@@ -1,0 +1,86 @@
+"""Turns a fork of the warm parent into a running Jupyter kernel."""
+
+import io
+import os
+import sys
+import warnings
+from typing import Any
+
+from ipykernel.iostream import IOPubThread
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+
+from aimo.sandbox import preload, shell
+from aimo.sandbox.confine import confine
+from aimo.sandbox.output import CappedFile
+from aimo.sandbox.wire import SHELL_PORT, Blueprint, Event, Folder, encode
+
+
+class _Kernel(IPythonKernel):
+    shell_class = shell.Shell  # type: ignore[assignment]
+
+    async def do_execute(self, code: str, silent: bool, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+        pid = os.getpid()
+        reply = await super().do_execute(code, silent, **options)
+        if os.getpid() != pid:
+            os._exit(0)  # the cell forked, and its child must not answer as the kernel
+        # The details are in the output, and may be huge.
+        return {"status": reply["status"], "ename": "", "evalue": "", "traceback": []}
+
+    def _unpublished(self, *args: Any, **kwargs: Any) -> None:
+        """The solver waits for the reply alone."""
+
+    _publish_status = _publish_execute_input = _unpublished
+
+
+class _App(IPKernelApp):
+    def _skipped(self, *args: Any, **kwargs: Any) -> None:
+        """Steps that serve a person at a notebook, or a client that has to find the kernel."""
+
+    init_connection_file = write_connection_file = init_heartbeat = _skipped
+    init_profile_dir = init_config_files = load_config_file = parse_command_line = _skipped
+    init_gui_pylab = init_extensions = init_code = init_path = init_crash_handler = _skipped
+
+
+class Template:
+    """All of a kernel that can be made before the fork, and so is made once."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
+        # It would listen on TCP for the prints of child processes, which the output file has.
+        IOPubThread._setup_pipe_in = lambda self: None  # type: ignore[method-assign]
+        self._shell = shell.create(preload.namespace(blueprint.mpmath_digits), blueprint.root)
+        self._shell.run_cell("pass")
+        self._app = _App.instance(
+            kernel_class=_Kernel, transport="ipc", shell_port=SHELL_PORT, outstream_class=None
+        )
+        self._app.session.key = b""  # only the owner of the folder can reach the sockets
+        self._app.profile_dir = self._shell.profile_dir
+        self._app.session.check_pid = False
+        self._app.log.disabled = True  # or it would write into the output of a cell
+        warnings.filterwarnings("ignore", "To exit: use")
+        sys.path[:] = ["", *blueprint.import_path]
+
+    def run(self, folder: Folder, solver: int) -> None:
+        """In the fork: serves cells until it is killed."""
+        folder.work.mkdir(parents=True)
+        output = os.open(folder.output, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        confinement = confine(self._blueprint, folder)
+        preload.reseed()
+        self._app.ip = folder.sockets
+        self._app.initialize([])
+        self._shell.kernel = self._app.kernel
+        self._app.kernel._execute_sleep = 0
+        self._print_to(output)
+        os.write(solver, encode(Event("ready", folder.path.name, os.getpid(), confinement)))
+        os.close(solver)
+        self._app.start()
+
+    def _print_to(self, output: int) -> None:
+        for fd, name in ((1, "stdout"), (2, "stderr")):
+            os.dup2(output, fd)
+            file = CappedFile(fd, self._blueprint.output_chars)
+            stream = io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
+        os.close(output)

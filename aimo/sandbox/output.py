@@ -1,0 +1,63 @@
+"""A cell's output, which goes through one file that the kernel writes and the solver reads.
+
+A Jupyter stream is flushed by a thread, so it loses what was printed just before a crash or a
+long call into C. The file keeps that, holds child processes' output in order, and costs the
+solver nothing while the cell runs.
+"""
+
+import io
+import os
+import re
+from typing import Any
+
+CUT = "\n[... output cut ...]\n"
+_ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))?")
+
+
+def _side_bytes(chars: int) -> int:
+    """Enough UTF-8 for half of `chars` characters, whichever they are."""
+    return 2 * chars
+
+
+def clip(text: str, chars: int) -> str:
+    """At most `chars` characters: the head and the tail, with a marker between them."""
+    if len(text) <= chars:
+        return text
+    side = (chars - len(CUT)) // 2
+    return text[:side] + CUT + text[len(text) - side :]
+
+
+def _ends(fd: int, chars: int) -> bytes:
+    size, side = os.fstat(fd).st_size, _side_bytes(chars)
+    if size <= 2 * side:
+        return os.pread(fd, size, 0)
+    return os.pread(fd, side, 0) + CUT.encode() + os.pread(fd, side, size - side)
+
+
+def read(fd: int, chars: int) -> str:
+    """As much of the file as `clip` can use, as plain text."""
+    return _ANSI.sub("", _ends(fd, chars).decode(errors="replace"))
+
+
+class CappedFile(io.FileIO):
+    """The kernel's end, which drops the middle of a flood as it goes."""
+
+    def __init__(self, fd: int, chars: int) -> None:
+        super().__init__(fd, "a", closefd=False)
+        self._chars = chars
+        self._side = _side_bytes(chars)
+
+    def write(self, data: Any) -> int:
+        side, kept = self._side, bytes(data)
+        size = len(kept)
+        if size > 2 * side:
+            kept = kept[:side] + CUT.encode() + kept[-side:]
+        if self.seek(0, os.SEEK_END) > 2 * side + 2**18:
+            ends = _ends(self.fileno(), self._chars)
+            self.truncate(side)
+            kept = ends[side:] + kept
+        super().write(kept)
+        return size
+
+    def close(self) -> None:
+        """Later cells still have to print."""

@@ -1,0 +1,195 @@
+"""Keeps never-used kernels ready, so that an attempt does not wait for one."""
+
+import asyncio
+import os
+import resource
+import secrets
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+from weakref import WeakSet
+
+import zmq.asyncio
+
+from aimo.errors import AimoError, UsageError
+from aimo.sandbox import libraries, linux, view
+from aimo.sandbox.kernel import Kernel
+from aimo.sandbox.process import Process, WarmParent
+from aimo.sandbox.wire import Blueprint
+from aimo.settings import Settings
+
+# A socket's path holds about 100 bytes, and multiprocessing makes some inside a kernel's folder.
+_LONGEST_TEMP = 30
+_OPEN_FILES = 16_384
+_RETRY_SECONDS = 0.2
+
+
+class KernelPool:
+    """An async context manager. Kernels can't read `hidden`, wherever those paths lie."""
+
+    def __init__(self, settings: Settings, hidden: Sequence[Path] = ()) -> None:
+        self.confinement = ""
+        self._settings = settings
+        self._hidden = hidden
+        self._parents: list[WarmParent] = []
+        self._processes: WeakSet[Process] = WeakSet()
+        self._ready: deque[Process] = deque()
+        self._starting: set[asyncio.Task[None]] = set()
+        self._waiting = 0
+        self._changed = asyncio.Event()
+        self._failure: AimoError | None = None
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        if not linux.landlock_version() and not self._settings.allow_unconfined:
+            raise UsageError(
+                "The model's code could read and change your files, since this machine has no "
+                "Landlock (Linux 5.13 or later). Set allow_unconfined to run it all the same."
+            )
+        _allow_many_files()
+        self._context = zmq.asyncio.Context()
+        self._context.set(zmq.MAX_SOCKETS, _OPEN_FILES)
+        self._open = True
+        try:
+            await self._prove()
+        finally:
+            if not self.confinement:
+                await self.__aexit__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = False
+        self._changed.set()
+        for task in self._starting:
+            task.cancel()
+        for parent in self._parents:
+            parent.stop()
+        try:
+            await asyncio.gather(*(parent.done for parent in self._parents))
+        finally:
+            for process in self._processes:
+                process.close()
+            self._context.destroy(linger=0)
+
+    async def acquire(self) -> Kernel:
+        """A kernel that nobody has used. The caller closes it."""
+        return Kernel(await self._take(), self._take, self._settings)
+
+    async def filled(self) -> None:
+        """Waits until `workers` kernels are ready."""
+        await self._until_ready(self._settings.workers)
+
+    async def _prove(self) -> None:
+        """The first kernel must start and run a cell, or the cause is raised at once."""
+        self._refill()
+        await self._until_ready(1, patient=False)
+        process = self._ready.popleft()
+        self._refill()
+        proof = self._settings.model_copy(
+            update={"jupyter_timeout": self._settings.sandbox_timeout}
+        )
+        kernel = Kernel(process, self._take, proof)
+        cell = await kernel.run("6 * 7")
+        kernel.close()
+        if cell.output != "42\n":
+            raise AimoError(f"A Python kernel started but does not work: {cell.output}")
+        self.confinement = process.confinement
+
+    async def _take(self) -> Process:
+        self._waiting += 1
+        try:
+            await self._until_ready(1)
+            return self._ready.popleft()
+        finally:
+            self._waiting -= 1
+            asyncio.get_running_loop().call_soon(self._refill)
+
+    async def _until_ready(self, count: int, patient: bool = True) -> None:
+        seconds = self._settings.sandbox_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                while self._open and len(self._ready) < count:
+                    if self._failure and not patient:
+                        raise self._failure
+                    self._refill()
+                    self._changed.clear()
+                    await self._changed.wait()
+        except TimeoutError:
+            late = AimoError(f"No Python kernel was ready within sandbox_timeout ({seconds:g} s)")
+            raise self._failure or late from None
+        if not self._open:
+            raise AimoError("The pool of Python kernels is closed")
+
+    def _refill(self) -> None:
+        """Starts a few at a time, so that in a rush the first ones are ready early."""
+        wanted = self._settings.workers + self._waiting - len(self._ready)
+        while self._open and len(self._starting) < min(wanted, (os.cpu_count() or 1) + 2):
+            task = asyncio.create_task(self._start())
+            self._starting.add(task)
+            task.add_done_callback(self._started)
+
+    async def _start(self) -> None:
+        try:
+            process = await self._fork()
+        except AimoError as error:
+            self._failure = error
+            self._changed.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+        else:
+            self._failure = None
+            self._processes.add(process)
+            self._ready.append(process)
+            process.ended.add_done_callback(lambda _: self._discard(process))
+
+    def _started(self, task: asyncio.Task[None]) -> None:
+        self._starting.discard(task)
+        self._changed.set()
+        if not self._failure:  # after a failure, only somebody who waits makes the pool try again
+            self._refill()
+
+    def _discard(self, process: Process) -> None:
+        if process in self._ready:
+            self._ready.remove(process)
+            process.close()
+            self._refill()
+
+    async def _fork(self) -> Process:
+        try:
+            if not self._parents or not self._parents[-1].alive:
+                self._parents = [parent for parent in self._parents if not parent.done.done()]
+                self._parents.append(WarmParent(self._blueprint(), self._context))
+        except OSError as error:
+            raise AimoError(f"Python kernels do not start: {error}") from error
+        parent = self._parents[-1]
+        try:
+            async with asyncio.timeout(self._settings.sandbox_timeout):
+                return await parent.fork()
+        except TimeoutError:
+            parent.stop()
+            raise AimoError("No Python kernel started within sandbox_timeout") from None
+
+    def _blueprint(self) -> Blueprint:
+        temp = Path(tempfile.gettempdir()).resolve()
+        root = temp if len(bytes(temp)) <= _LONGEST_TEMP else Path("/tmp").resolve()
+        import_path = libraries.import_path()
+        return Blueprint(
+            root=str(root / f"aimo-{secrets.token_hex(4)}"),
+            import_path=list(map(str, import_path)),
+            readable=list(map(str, view.readable(import_path, [*self._hidden, root]))),
+            output_chars=self._settings.output_chars,
+            mpmath_digits=self._settings.mpmath_digits,
+            memory_mb=self._settings.kernel_memory_mb,
+            file_mb=self._settings.kernel_file_mb,
+        )
+
+
+def _allow_many_files() -> None:
+    """A kernel takes three descriptors here, and the usual limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError):
+            wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
