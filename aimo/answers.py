@@ -61,18 +61,24 @@ _NOT_A_NAME = re.compile(
     rf"(?i:\b(?:{_HEDGES})\b)|[^\w\s\\+\-*/^|!#'.{_GROUP}÷√∑∏∠△⌊⌋⌈⌉]| !$|[a-z]!$"
     r"|\\(?:n?[lg]eq?(?:slant|q)?|[lg]t|ll|gg|neq?|sim(?:eq)?|cong|(?:not)?in|to|pm|mp|implies"
     r"|\w*arrow|land|lor|vee|wedge|forall|exists|begin)(?![a-zA-Z])"
-    r"|\S *\t\s*\S|(?<![\d^_])\d+(?:\.\s|\s)\s*(?!mod\b)[a-zA-Z]"
+    r"|\S *\t\s*\S|(?<![\d^_])\d+\.?\s+(?!mod\b)[a-zA-Z]{2}"
 )
-_ARITHMETIC = re.compile(r"-?\d+(?: *[-+*] *\d+)*")
+# The middle of `x=3 y=4`: a value and then a new name, which no sum or limit runs over.
+_RUN_ON = re.compile(
+    r"(?s)(?!.*\\(?:sum|prod|int|lim|max|min|log))"
+    rf".*(?:\d\.?|{_GROUP}|(?<![a-zA-Z])[a-zA-Z])\s+(?:[^\W\d]|\\[a-zA-Z]+)(?:_\w|_?{_GROUP})?\s*"
+)
+_POWER = r"\d+|\d{1,9}\^\d\d?"
+_ARITHMETIC = re.compile(rf"\s*-?(?:{_POWER})(?:\s*[-+*]\s*(?:{_POWER}))*\s*")
 
 _VALUE = re.compile(
     r"(?:\+\s*|-(?=0+\b))?(?P<digits>\d+)(?P<zeros>\.0+)?"
-    r"(?:\s*mod\s+(?P<base>\d+)(?:\^(?P<power>\d{1,2}))?"
-    r"|\s+(?P<unit>[a-zA-Z][a-zA-Z\s/-]*+)(?:\^[23]|[²³])?)?"
+    rf"(?:\s*mod\s+(?P<modulus>{_POWER})"
+    r"|\s+(?P<unit>[a-zA-Z](?:[a-zA-Z\s/-]|\. )*+)(?:\^[23]|[²³])?)?"
     r"\s*[.,;。]?"
 )
 _UNIT = re.compile(
-    r"\b(?:[a-z]{3,}s|[ckm]m|kg|ml|ft|feet|mph|sec|min|deg|people|children|\w*men|total)\b"
+    r"\b(?:[a-z]{3,}s|[ckm]m|kg|ml|ft|feet|mph|m/s|sec|min|deg|people|children|\w*men|total)\b"
 )
 _NOT_A_UNIT = re.compile(
     rf"\b(?:{_HEDGES}|(?:hundred|thousand|\w*illion|dozen|lakh|third|quarter)s?|half|halves"
@@ -105,7 +111,7 @@ def boxes(text: str) -> Iterator[Box]:
 
 
 def read_integer(latex: str) -> int | None:
-    """The one integer in range that `latex` states: bare, or last in a chain of equalities."""
+    """The one integer in range that `latex` states: bare, or in a chain of equalities."""
     if len(latex) > _MAX_LENGTH:
         return None
     if latex.isdecimal():
@@ -113,18 +119,20 @@ def read_integer(latex: str) -> int | None:
     for pattern, replacement in _COMPILED.items():
         latex = pattern.sub(replacement, latex)
     *names, last = _EQUALS.split(_outline(latex))
+    if names and names[-1].strip().isdecimal() and _ARITHMETIC.fullmatch(last):
+        names[-1], last = last, names[-1]  # as in N = 42 = 2 * 21
     value = _VALUE.fullmatch(last.strip())
-    if not value or any(_NOT_A_NAME.search(name) for name in names):
+    if not value or any(map(_NOT_A_NAME.search, names)) or any(map(_RUN_ON.fullmatch, names[1:])):
         return None
 
     answer = int(value["digits"])
-    modulus = int(value["base"]) ** int(value["power"] or 1) if value["base"] else None
+    modulus = _evaluate(value["modulus"]) if value["modulus"] else None
     clear = (
         answer <= MAX_ANSWER
         and not (value["zeros"] == ".000" and 0 < answer < 1000)  # 1.000 may be a thousand
         and (modulus is None or modulus >= max(_MIN_MODULUS, answer + 1))
         and (not value["unit"] or _is_unit(value["unit"].lower(), answer))
-        and not any(_contradicts(name.strip(), answer, modulus) for name in names)
+        and not any(_contradicts(name, answer, modulus) for name in names)
     )
     return answer if clear else None
 
@@ -177,6 +185,14 @@ def _contradicts(side: str, answer: int, modulus: int | None) -> bool:
     """Whether `side` is plain arithmetic with another result, as in `38+57=96`."""
     if not _ARITHMETIC.fullmatch(side):
         return False
-    terms = re.findall(r"-?[\d*]+", side.replace(" ", ""))
-    gap = sum(math.prod(map(int, term.split("*"))) for term in terms) - answer
+    gap = _evaluate(side) - answer
     return bool(gap % modulus if modulus else gap)
+
+
+def _evaluate(arithmetic: str) -> int:
+    total = 0
+    for sign, term in re.findall(r"(-?)([\d*^]+)", "".join(arithmetic.split())):
+        powers = (factor.partition("^") for factor in term.split("*"))
+        product = math.prod(int(base) ** int(exponent or 1) for base, _, exponent in powers)
+        total += -product if sign else product
+    return total

@@ -29,6 +29,7 @@ CLEAR = {
         *[r"\begin{aligned} N &= 40+2 \\ &= 42 \end{aligned}", r"\lim_{n\to\infty}a_n=42"],
         *[r"\angle ABC=42^\circ", r"N \;=\; 42", r"\lambda_{\min}=42", r"\frac{7!}{5!}=42"],
         *[r"x^2 y = 42", r"\log_2 N=42", r"N \quad = \quad 42", r"2^{10} m = 42"],
+        *[r"100\,a+b=42", r"N=42=2\cdot3\cdot7", "42=2^5+10", r"S=\sum_{k=1}^{6} k_1=42"],
         # Remainders
         *[r"42 \pmod{1000}", r"N \equiv 42 \pmod{10^5}", r"N\equiv 00042\pmod{10^{5}}"],
         *[r"N \bmod 1000 = 42", r"42 \ (\text{mod } 99991)", r"1042 \equiv 42 \pmod{1000}"],
@@ -36,7 +37,7 @@ CLEAR = {
         # Units
         *[r"42\text{ ordered pairs}", "42 ways", r"42\,\mathrm{m}", r"42 \text{ cm}^{3}", "42 cm²"],
         *[r"42\text{ square units}", r"42\text{ km/h}", r"42\text{ months}", r"42\degree"],
-        *[r"42\text{ people}", r"42\text{ paths.}", r"42 \text{ m}^2"],
+        *[r"42\text{ people}", r"42\text{ paths.}", r"42 \text{ m}^2", r"42\text{ sq. units}"],
     ],
     12345: [
         *["12,345", "12 345", r"12\ 345", r"12\;345", "12~345", "12{,}345", r"12{,}\!345"],
@@ -68,6 +69,7 @@ UNCLEAR = [
     *[r"x=3 \text{ or } x=4", r"x=3\quad y=4", r"x=3\ y=4", r"x=3\\y=4", "x=3,y=4", "x=y,z=4"],
     *[r"f(n)=n \text{ for } n=3", r"\text{No solution if } n=3", r"x=y\Rightarrow z=4"],
     *["3=4", "38+57=96", r"x=3=4", r"\begin{cases}x=1\\y=2\end{cases}", r"x=-3\ y=4"],
+    *[r"a=x\ b=2", r"a=3\ \alpha=2", r"x=2^{10}\ y=4", r"P=(1,2)\ y=4", "2^{10}=1000", "5=2+2"],
     # A class of integers, or a remainder still to be taken
     *[r"n\equiv1\pmod4", r"1234\pmod{1000}", r"7\pmod p", r"7\bmod0", r"1043\equiv42\pmod{1000}"],
 ]  # fmt: skip
