@@ -32,4 +32,4 @@ ANSWER_LEAD = "The answer is \\boxed{"
 
 UNKNOWN_TOOL = "Error: that call reached no tool. The only tool is `python`."
 
-CUT_CALL = "Error: that code was cut off, so it did not run."
+NO_TOOL = "Error: there is no tool for this task."

@@ -7,6 +7,8 @@ from typing import Literal
 MAX_ANSWER = 99_999
 SOLVER = "solver"  # the role of an ordinary attempt
 
+MessageKind = Literal["system", "user", "reasoning", "code", "output", "final"]
+
 
 @dataclass(frozen=True, slots=True)
 class Problem:
@@ -42,7 +44,7 @@ class Attempt:
     index: int
     end: End
     answer: int | None = None
-    tokens: int = 0  # sampled, side questions included
+    tokens: int = 0  # sampled by the model
     entropy: float | None = None  # the mean over its tokens, in bits
     tail_entropy: float | None = None  # the mean over its last 256 tokens
     pooled_entropy: float | None = None  # the mean of its windows of 8, 16, 32 and 64 tokens
@@ -67,7 +69,7 @@ class Attempt:
 class Message:
     """One stretch of a conversation. `tokens` counts those of it that the model sampled."""
 
-    kind: Literal["system", "user", "reasoning", "code", "output", "final"]
+    kind: MessageKind
     text: str
     tokens: int = 0
 

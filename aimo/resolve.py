@@ -38,13 +38,17 @@ _METHOD_FIELDS = {
 }
 
 
+class _Resolved(Settings):
+    """Settings that have every layer in them, so the variables must not be laid on again."""
+
+
 def resolve(cfg: object = None, overrides: Mapping[str, object] | None = None) -> Settings:
     """Weakest first: defaults, profile, preset, `cfg`, AIMO_* variables, `overrides`.
 
     `cfg` is a `CFG` class, an instance of one, a mapping or `Settings`.
     """
-    if isinstance(cfg, Settings) and cfg.profile != "auto":  # resolved already
-        return _validate({**dict(cfg), **(overrides or {})})
+    if isinstance(cfg, _Resolved) and not overrides:
+        return cfg
     chosen = {**_fields_of(cfg), **_environment(), **(overrides or {})}
     chosen = {name: _convert(name, value) for name, value in chosen.items()}
 
@@ -146,7 +150,7 @@ def _convert(name: str, value: object) -> object:
 
 def _validate(values: Mapping[str, object]) -> Settings:
     try:
-        return Settings.model_validate(values)
+        return _Resolved.model_validate(values)
     except ValidationError as error:
         firsts = {fault["loc"][:1]: fault["msg"] for fault in reversed(error.errors())}
         lines = [

@@ -1,6 +1,7 @@
 """Keeps users' and models' text plain on its way to a tokenizer, a file or a terminal."""
 
 import re
+from collections.abc import Collection, Sequence
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,3 +15,19 @@ def encodable(text: str) -> str:
 def printable(text: str) -> str:
     """With every character that would steer a terminal written out as an escape."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def table(rows: Sequence[Sequence[object]], left: Collection[int] = (0,)) -> str:
+    """Plain columns under a header row; those not in `left` are aligned right. None is a dash."""
+    cells = [
+        ["-" if cell is None else " ".join(printable(str(cell)).split()) for cell in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index in left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )

@@ -142,7 +142,9 @@ def read_events(run: Path, *, transcripts: bool = False) -> Iterator[Event]:
                 reason = error.errors()[0]["msg"]
                 raise UsageError(f"{path}, line {number} is not a trace event: {reason}") from None
             if isinstance(event, Header) and event.format > FORMAT:
-                raise UsageError(f"{path} has format {event.format}; update aimo-solver to read it.")
+                raise UsageError(
+                    f"{path} has format {event.format}; update aimo-solver to read it."
+                )
             yield event
 
 

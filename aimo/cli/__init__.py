@@ -21,6 +21,7 @@ for group in (solve, kaggle, simulate, lab):
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("aimo").setLevel(logging.INFO)
     try:
         app()
     except (AimoError, OSError) as error:

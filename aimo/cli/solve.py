@@ -1,3 +1,158 @@
+"""`aimo setup`, `doctor`, `solve`, `config` and `presets`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from aimo.cli.options import ConfigOption, ModeOption, PresetOption, SetOption, settings_from
+from aimo.errors import AimoError, UsageError
 
 app = typer.Typer()
+
+ModelOption = Annotated[
+    str | None, Option("--model", help="A model's folder, or its name on Hugging Face or a server.")
+]
+BaseUrlOption = Annotated[
+    list[str] | None,
+    Option(
+        "--base-url", metavar="URL", help="A vLLM server that runs already (.../v1); repeatable."
+    ),
+]
+
+
+@app.command()
+def setup(
+    model: ModelOption = None, config: ConfigOption = None, assignments: SetOption = None
+) -> None:
+    """Install the vLLM and download the model that fit this machine."""
+    from aimo.engine.install import build_for
+    from aimo.engine.weights import missing_bytes, model_folder
+    from aimo.profiles import PROFILES
+
+    settings = settings_from(config, assignments, model_path=model)
+    print(f"Profile {settings.profile}: {PROFILES[settings.profile].summary}.")
+    if settings.base_url:
+        return
+    build = build_for(settings.profile)
+    install = not (build.installed or settings.engine_python)
+    if install:
+        print(f"Installing {build.requirement} (about {build.gigabytes} GB) into {build.home}")
+    if size := missing_bytes(settings.model_path):
+        print(f"Downloading {settings.model_path} ({size / 1e9:.1f} GB)")
+    print(end="", flush=True)
+    if install:
+        build.install()
+    model_folder(settings.model_path)
+    print(f"Ready to run {settings.model_path} on {settings.engine_python or build.requirement}.")
+
+
+@app.command()
+def doctor(
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Check the engine, model, tokenizer, sandbox and confinement."""
+    from aimo.cli.doctor import examine
+    from aimo.text import printable
+
+    findings = examine(settings_from(config, assignments, model_path=model, base_url=base_url))
+    for finding in findings:
+        print(printable(f"{'ok' if finding.ok else 'FAILED':6}  {finding.part:11}  {finding.text}"))
+    if not all(finding.ok for finding in findings):
+        raise typer.Exit(AimoError.exit_status)
+
+
+@app.command()
+def solve(
+    file: Annotated[Path | None, Argument(help="CSV, TSV, JSON Lines or Parquet.")] = None,
+    text: Annotated[str | None, Option(help="One problem, in place of FILE.")] = None,
+    out: Annotated[Path | None, Option(help="The run's folder. [default: runs/<time>]")] = None,
+    ids: Annotated[list[str] | None, Option(help="Only these, separated by commas.")] = None,
+    repeats: Annotated[int | None, Option(help="Solve everything this many times.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Finish the run in --out.")] = False,
+    mode: ModeOption = None,
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    preset: PresetOption = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Solve problems, and write submission.csv and trace.jsonl."""
+    from contextlib import closing, suppress
+
+    from aimo.problems import read_problems, select
+    from aimo.records import Problem
+    from aimo.text import encodable
+
+    if (file is None) == (text is None):
+        raise UsageError("Give either a file of problems or --text.")
+    if resume and not out:
+        raise UsageError("--resume needs --out, the folder of the run to finish.")
+    flags = {"mode": mode, "repeats": repeats, "model_path": model, "base_url": base_url}
+    settings = settings_from(config, assignments, preset=preset, **flags)
+    problems = read_problems(file) if file else [Problem("1", encodable(text or ""))]
+    if ids:
+        problems = select(problems, [key.strip() for each in ids for key in each.split(",")])
+
+    from aimo.solve.display import ProblemLog, closing_table, live_view, show
+    from aimo.solve.solver import Solver
+
+    out = out or _new_folder()
+    hidden = [path for path in (file, config, out) if path]
+    solver, log = Solver(settings, log_folder=out, hidden=hidden), ProblemLog()
+    try:
+        with closing(solver), live_view(lambda: solver.run, lambda: f"Solved {log.decided}"):
+            results = solver.solve_all(problems, out, resume=resume, listener=log)
+            show(closing_table(results))
+    except KeyboardInterrupt:
+        show(f"Stopped. Add `--out {out} --resume` to go on.")
+        raise
+    finally:
+        with suppress(OSError):
+            out.rmdir()  # only if the run never began
+    show(f"Wrote submission.csv and trace.jsonl in {out}")
+
+
+@app.command("config")
+def show_config(
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    preset: PresetOption = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Print the resolved settings."""
+    settings = settings_from(
+        config, assignments, preset=preset, model_path=model, base_url=base_url
+    )
+    for name, value in settings.model_dump(mode="json").items():
+        print(f"{name} = {value!r}")
+
+
+@app.command()
+def presets() -> None:
+    """List the methods that --preset takes."""
+    from aimo.presets import PRESETS
+    from aimo.text import table
+
+    print(table([(name, preset.summary) for name, preset in PRESETS.items()], left=(0, 1)))
+
+
+def _new_folder() -> Path:
+    """Named after the time, and never the same as another run's."""
+    import itertools
+    import time
+
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        folder = Path("runs", stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return folder

@@ -1,0 +1,96 @@
+"""The checks behind `aimo doctor`. Each uses the code that a run would."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aimo.engine.command import served_name
+from aimo.engine.conversation import Dialect
+from aimo.engine.install import find_installation
+from aimo.engine.model import connect, load_dialect
+from aimo.engine.weights import missing_bytes
+from aimo.errors import AimoError
+from aimo.profiles import PROFILES
+from aimo.sandbox.pool import KernelPool
+from aimo.settings import Settings
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    ok: bool
+    text: str  # what was found or, after a failure, how to mend it
+
+
+def examine(settings: Settings) -> list[Finding]:
+    findings = [
+        Finding("profile", True, f"{settings.profile}: {PROFILES[settings.profile].summary}")
+    ]
+
+    def check(part: str, look: Callable[[], str]) -> None:
+        try:
+            findings.append(Finding(part, True, look()))
+        except AimoError as error:
+            findings.append(Finding(part, False, str(error)))
+
+    if settings.base_url:
+        check("engine", lambda: asyncio.run(_servers(settings)))
+    else:
+        check("engine", lambda: _engine(settings))
+        check("model", lambda: _weights(settings))
+        check(
+            "tokenizer",
+            lambda: _tokenizer(load_dialect(served_name(settings), settings.model_path)),
+        )
+    check(
+        "sandbox",
+        lambda: asyncio.run(_sandbox(settings.model_copy(update={"allow_unconfined": True}))),
+    )
+    check("confinement", lambda: asyncio.run(_confinement(settings)))
+    return findings
+
+
+async def _servers(settings: Settings) -> str:
+    def fail(text: str) -> None:
+        raise AimoError(text)
+
+    async with connect(settings, fail) as model:
+        if not await model.responds():
+            raise AimoError(f"{model.name} is listed but generates nothing. See the server's log.")
+        size = f"{model.context_tokens:,} tokens of context"
+        return f"model {model.name} generates; {size}; tokenizer: {_tokenizer(model.dialect)}"
+
+
+def _engine(settings: Settings) -> str:
+    installation = find_installation(settings)
+    if not (version := installation.version()):
+        raise AimoError(
+            f"{installation.python} has no vLLM. Unset engine_python; run `aimo setup`."
+        )
+    return f"vLLM {'.'.join(map(str, version))} in {installation.python}"
+
+
+def _weights(settings: Settings) -> str:
+    if size := missing_bytes(settings.model_path):
+        raise AimoError(f"{settings.model_path} lacks {size / 1e9:.1f} GB. Run `aimo setup`.")
+    return settings.model_path
+
+
+def _tokenizer(dialect: Dialect) -> str:
+    tokens = len(dialect.open("", None, "What is 6 * 7?", "high").ids)
+    return f"the {dialect.name} dialect, in which a short question takes {tokens} tokens"
+
+
+async def _sandbox(settings: Settings) -> str:
+    async with KernelPool(settings.model_copy(update={"workers": 1})) as pool:
+        kernel = await pool.acquire()
+        cell = await kernel.run("print('sympy', sp.__version__, 'and numpy', np.__version__)")
+        kernel.close()
+    if cell.failed:
+        raise AimoError(f"{cell.output} Install the project again.")
+    return f"a Jupyter kernel runs, with {cell.output.strip()}"
+
+
+async def _confinement(settings: Settings) -> str:
+    async with KernelPool(settings.model_copy(update={"workers": 1})) as pool:
+        return pool.confinement

@@ -1,0 +1,1 @@
+"""The model: installing, launching and supervising vLLM, its stream, and its dialects."""

@@ -1,0 +1,189 @@
+"""One vLLM server, as its HTTP interface: the token stream, its models and its metrics."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from math import inf
+
+import aiohttp
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from aimo.settings import Settings
+
+_QUICK = aiohttp.ClientTimeout(total=8)
+_RETRIED = (408, 409, 429)
+_COUNTER = re.compile(r"^vllm:(\w+?)_total(?:\{.*\})? ([\d.e+]+)$", re.MULTILINE)
+_CACHE_INFO = re.compile(r"^vllm:cache_config_info\{(.*)\}", re.MULTILINE)
+
+
+class ServerFault(Exception):
+    """A request failed in a way that may pass."""
+
+
+class Refusal(ServerFault):
+    """The server will never accept this request."""
+
+
+@dataclass(slots=True)
+class Chunk:
+    """All that one read from the network brought."""
+
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[dict[str, float] | None] = field(default_factory=list)  # the top ones, per id
+    finish: str | None = None
+
+
+class ModelCard(BaseModel):
+    id: str
+    root: str | None = None
+    max_model_len: int | None = None
+
+
+@dataclass(frozen=True)
+class Metrics:
+    counters: Counter[str] = field(default_factory=Counter)
+    kv_tokens: int | None = None
+
+
+def open_session(settings: Settings) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # vLLM drops idle connections after 5 s; we let go of them first.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+        timeout=aiohttp.ClientTimeout(
+            total=settings.session_timeout, sock_connect=8, sock_read=settings.stall_timeout
+        ),
+        read_bufsize=1 << 20,
+    )
+
+
+class Server:
+    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None = None) -> None:
+        self.url = url
+        self.heard_at = -inf  # when it last sent a token
+        self._session = session
+        self._key = key
+        self._headers = {"Content-Type": "application/json"}
+        if key:
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    async def stream(self, request: Mapping[str, object]) -> AsyncGenerator[Chunk]:
+        """Closing this generator closes the connection, which aborts the request in vLLM."""
+        body = to_json({**request, "stream": True, "return_token_ids": True})
+        finished, pending = False, b""
+        async with self._request("POST", f"{self.url}/completions", body) as response:
+            async for data in response.content.iter_any():
+                *lines, pending = (pending + data).split(b"\n")
+                chunk = Chunk()
+                error = _read_frames(lines, chunk)
+                if chunk.ids or chunk.finish:
+                    self.heard_at = time.monotonic()
+                    finished = finished or chunk.finish is not None
+                    yield chunk
+                if error and not finished:
+                    raise ServerFault(self._describe(error))
+            if not finished:
+                raise ServerFault(self._describe("the stream ended with no finish reason"))
+
+    async def responds(self, model: str, seconds: float) -> bool:
+        """Whether it still generates. /health says 200 for a hung engine, so ask for a token."""
+        asked = time.monotonic()
+        request = {"model": model, "prompt": [0], "max_tokens": 1}
+        try:
+            async with asyncio.timeout(seconds), aclosing(self.stream(request)) as chunks:
+                await anext(chunks)
+        except (ServerFault, TimeoutError):
+            pass  # the probe may only have queued behind requests that do get tokens
+        return self.heard_at >= asked
+
+    async def models(self) -> list[ModelCard]:
+        async with self._request("GET", f"{self.url}/models", timeout=_QUICK) as response:
+            try:
+                return [
+                    ModelCard.model_validate(card)
+                    for card in from_json(await response.read())["data"]
+                ]
+            except (ValueError, KeyError, TypeError):
+                raise Refusal(self._describe("its reply is not a list of models")) from None
+
+    async def metrics(self) -> Metrics:
+        """Empty where the server publishes none."""
+        url = self.url.removesuffix("/v1") + "/metrics"
+        try:
+            async with self._request(
+                "GET", url, timeout=aiohttp.ClientTimeout(total=2)
+            ) as response:
+                text = await response.text(errors="replace")
+        except ServerFault:
+            return Metrics()
+        counters: Counter[str] = Counter()
+        for name, value in _COUNTER.findall(text):
+            counters[name] += int(float(value))
+        return Metrics(counters, sum(map(_kv_tokens, _CACHE_INFO.findall(text))) or None)
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        url: str,
+        body: bytes | None = None,
+        timeout: aiohttp.ClientTimeout | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._session.request(
+                method,
+                url,
+                data=body,
+                headers=self._headers,
+                timeout=timeout or self._session.timeout,
+            ) as response:
+                if (status := response.status) != 200:
+                    text = await response.text(errors="replace")
+                    kind = Refusal if status < 500 and status not in _RETRIED else ServerFault
+                    hint = " (check api_key)" if status in (401, 403) else ""
+                    raise kind(self._describe(f"HTTP {status}{hint}: {text}"))
+                yield response
+        except TimeoutError:
+            raise ServerFault(self._describe("it did not answer in time")) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ServerFault(self._describe(str(error) or type(error).__name__)) from None
+
+    def _describe(self, cause: str) -> str:
+        """Servers quote the key in their errors, and this text goes to the trace and the log."""
+        if self._key:
+            cause = cause.replace(self._key, "***")
+        return f"{self.url}: {' '.join(cause.split())[:300]}"
+
+
+def _read_frames(lines: list[bytes], chunk: Chunk) -> str | None:
+    """Gather the frames into `chunk`, up to the first error, which is returned."""
+    for line in lines:
+        if not line.startswith(b"data:") or (len(line) < 16 and b"[DONE]" in line):
+            continue
+        try:
+            frame = from_json(line[5:], cache_strings=False)
+            if frame.get("error") or "choices" not in frame:
+                return f"it reported an error: {frame.get('error') or frame}"
+            for choice in frame["choices"]:
+                ids = choice.get("token_ids") or ()
+                if not ids and choice.get("text"):
+                    return "it sends no token ids; vLLM 0.11 or later does"
+                chunk.ids += ids
+                if logprobs := choice.get("logprobs"):
+                    chunk.logprobs += logprobs.get("top_logprobs") or ()
+                if (finish := choice.get("finish_reason")) in ("abort", "error"):
+                    return f"it ended the request with {finish!r}"
+                chunk.finish = finish or chunk.finish
+        except (ValueError, TypeError, AttributeError):
+            return "it sent a frame that is not a completion"
+    return None
+
+
+def _kv_tokens(labels: str) -> int:
+    sizes = {name: int(value) for name, value in re.findall(r'(\w+)="(\d+)"', labels)}
+    blocks = sizes.get("num_gpu_blocks", 0) * sizes.get("block_size", 0)
+    return sizes.get("kv_cache_size_tokens", blocks)

@@ -1,0 +1,1 @@
+"""The live loop: one attempt, one problem, one run."""

@@ -1,0 +1,153 @@
+"""A run: problems on a shared clock, each held to its deadline, with everything traced."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from pkgutil import resolve_name
+
+from aimo.parts import METHODS
+from aimo.policy.schedule import Schedule
+from aimo.policy.vote import Voter
+from aimo.records import End, Problem, Result, Verdict
+from aimo.settings import Settings
+from aimo.solve.context import Context, Method
+from aimo.solve.workshop import Workshop
+from aimo.trace import Counters, Decided, Ended, Event, Note, Started
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Contest:
+    """One pass over the problems. Each repeat has its own, so none learns from another."""
+
+    repeat: int
+    seconds: float
+    problems_left: int
+    schedule: Schedule
+    method: Method
+    started: float | None = None  # when its first problem began, unless it is set beforehand
+
+    def recall(self, result: Result) -> None:
+        """Take in a problem that was solved before the run was resumed."""
+        self.started = min(result.started, inf if self.started is None else self.started)
+        self.problems_left -= 1
+        self.method.learn(result)
+
+
+class Run:
+    def __init__(
+        self, workshop: Workshop, listeners: Sequence[Callable[[Event], None]], elapsed: float = 0
+    ) -> None:
+        self.workshop = workshop
+        self.open: list[Context] = []
+        self.changed = asyncio.Event()  # an attempt or a problem has ended
+        self._listeners = listeners
+        self._zero = time.monotonic() - elapsed
+
+    def now(self) -> float:
+        return time.monotonic() - self._zero
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Ended | Decided):
+            self.changed.set()
+        for listener in self._listeners:
+            listener(event)
+
+    def note(self, text: str) -> None:
+        self.emit(Note(time=self.now(), text=text))
+
+    async def count(self) -> None:
+        """Trace what the servers have counted since the last call."""
+        if counts := await self.workshop.model.read_counters():
+            event = Counters(
+                time=self.now(),
+                cache_queries=counts["prefix_cache_queries"],
+                cache_hits=counts["prefix_cache_hits"],
+                preemptions=counts["num_preemptions"],
+            )
+            self.emit(event)
+
+    def contest(self, problems: int, repeat: int = 0) -> Contest:
+        settings, model = self.workshop.settings, self.workshop.model
+        servers = len(model.servers)
+        kv_tokens = (settings.kv_cache_tokens or 0) * servers or model.kv_tokens
+        fleet = {
+            "batch_size": settings.batch_size * servers,
+            "context_tokens": model.context_tokens,
+        }
+        schedule = Schedule(settings.model_copy(update=fleet), kv_tokens)
+        method = resolve_name(METHODS[settings.method])(settings, schedule)
+        return Contest(repeat, clock_for(settings, problems), problems, schedule, method)
+
+    async def solve(self, contest: Contest, problem: Problem) -> Result:
+        """Solve and trace all but the verdict, which the caller may still `record`."""
+        started = self.now()
+        if contest.started is None:
+            contest.started = started
+        time_left = contest.started + contest.seconds - started
+        plan = contest.method.plan(problem.text, started, time_left, max(1, contest.problems_left))
+        contest.problems_left -= 1
+        context = Context(self.workshop, problem, contest.repeat, plan, self.now, self.emit)
+        deadline = min(plan.deadline, started + 1e9)  # JSON has no infinity
+        self.emit(Started(problem=problem, repeat=contest.repeat, time=started, deadline=deadline))
+        self.open.append(context)
+        try:
+            verdict = await _verdict(contest.method, context)
+        finally:
+            context.cancel(context.running)
+            self.open.remove(context)
+        return Result(
+            problem, contest.repeat, verdict, tuple(context.finished), started, self.now()
+        )
+
+    def record(self, contest: Contest, result: Result) -> None:
+        contest.method.learn(result)
+        self.emit(
+            Decided(
+                id=result.problem.id,
+                repeat=result.repeat,
+                time=result.ended,
+                verdict=result.verdict,
+            )
+        )
+
+
+def clock_for(settings: Settings, problems: int) -> float:
+    """Any number of problems gets the contest's time per problem."""
+    return settings.notebook_limit * problems / settings.problem_count
+
+
+async def _verdict(method: Method, context: Context) -> Verdict:
+    """The method's verdict; or the plain vote, if it runs late, fails or finds no server."""
+    solving = asyncio.create_task(method.solve(context))
+    watching = asyncio.create_task(_watch(context))
+    try:
+        await asyncio.wait([solving, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        solving.cancel()
+        watching.cancel()
+    if solving.done() and not solving.exception():
+        return solving.result()
+    context.cancel(context.running)
+    if not solving.done():
+        return replace(method.vote(context.text, context.finished), reason=watching.result())
+    context.note(f"The method failed, so the plain vote stands: {solving.exception()!r}")
+    log.warning("The method failed, so the plain vote stands.", exc_info=solving.exception())
+    plain = Voter(context.settings.model_copy(update={"vote": "bounded"}))
+    return replace(plain.decide(context.text, context.finished), reason="method failed")
+
+
+async def _watch(context: Context) -> str:
+    """Hold the attempts to the plan's times, and return the reason why the problem must end."""
+    for until in (context.plan.wrap_up_at, context.plan.deadline):
+        while context.now() < until:
+            await context.wait(until)
+            lost = sum(attempt.end is End.SERVER_ERROR for attempt in context.finished)
+            if lost >= context.settings.attempts and not any(r.tokens for r in context.running):
+                return "no server"
+        context.wrap_up()
+    return "deadline"
