@@ -1,9 +1,14 @@
 """Turns a fork of the warm parent into a running Jupyter kernel."""
 
+import asyncio
 import io
+import multiprocessing
 import os
+import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ipykernel.iostream import IOPubThread
@@ -17,15 +22,25 @@ from aimo.sandbox.wire import SHELL_PORT, Blueprint, Event, Folder, encode
 
 
 class _Kernel(IPythonKernel):
-    shell_class = shell.Shell  # type: ignore[assignment]
+    shell_class = shell.Shell
 
     async def do_execute(self, code: str, silent: bool, **options: Any) -> dict[str, Any]:  # type: ignore[override]
         pid = os.getpid()
-        reply = await super().do_execute(code, silent, **options)
+        reply = await super().do_execute(code, silent, **options)  # type: ignore[no-untyped-call]
         if os.getpid() != pid:
             os._exit(0)  # the cell forked, and its child must not answer as the kernel
         # The details are in the output, and may be huge.
         return {"status": reply["status"], "ename": "", "evalue": "", "traceback": []}
+
+    @contextmanager
+    def _cancel_on_sigint(self, future: asyncio.Future[Any]) -> Iterator[None]:
+        """For a cell that awaits. The stock handler does not wake a loop that is asleep."""
+        loop = asyncio.get_running_loop()
+        before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(future.cancel))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     def _unpublished(self, *args: Any, **kwargs: Any) -> None:
         """The solver waits for the reply alone."""
@@ -34,6 +49,8 @@ class _Kernel(IPythonKernel):
 
 
 class _App(IPKernelApp):
+    outstream_class = None  # type: ignore[assignment]
+
     def _skipped(self, *args: Any, **kwargs: Any) -> None:
         """Steps that serve a person at a notebook, or a client that has to find the kernel."""
 
@@ -51,14 +68,16 @@ class Template:
         IOPubThread._setup_pipe_in = lambda self: None  # type: ignore[method-assign]
         self._shell = shell.create(preload.namespace(blueprint.mpmath_digits), blueprint.root)
         self._shell.run_cell("pass")
-        self._app = _App.instance(
-            kernel_class=_Kernel, transport="ipc", shell_port=SHELL_PORT, outstream_class=None
+        # With a parent_handle of 1 it neither watches its parent nor prints a banner.
+        self._app: Any = _App.instance(
+            kernel_class=_Kernel, transport="ipc", shell_port=SHELL_PORT, parent_handle=1
         )
         self._app.session.key = b""  # only the owner of the folder can reach the sockets
         self._app.profile_dir = self._shell.profile_dir
         self._app.session.check_pid = False
         self._app.log.disabled = True  # or it would write into the output of a cell
         warnings.filterwarnings("ignore", "To exit: use")
+        multiprocessing.set_start_method("fork")  # no other can run a function from a cell
         sys.path[:] = ["", *blueprint.import_path]
 
     def run(self, folder: Folder, solver: int) -> None:

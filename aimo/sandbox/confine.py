@@ -6,10 +6,15 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from aimo.sandbox import linux
 from aimo.sandbox.wire import Blueprint, Folder
+
+_SHARED_MEMORY = "/dev/shm"
+_MULTIPROCESSING = ("_multiprocessing", "_posixshmem", "multiprocessing.heap")
 
 
 def confine(blueprint: Blueprint, folder: Folder) -> str:
@@ -18,15 +23,24 @@ def confine(blueprint: Blueprint, folder: Folder) -> str:
     _limit(resource.RLIMIT_FSIZE, blueprint.file_mb)
     _limit(resource.RLIMIT_CORE, 0)
     memory = _took(lambda: _limit(resource.RLIMIT_AS, blueprint.memory_mb))
-    mounts = _took(lambda: linux.private_mounts(folder.path, blueprint.file_mb))
+    mounts = _took(lambda: linux.private_mounts(folder.path))
+    own_memory = mounts and _own_shared_memory(blueprint)
     _move_in(folder.work)
     _took(lambda: linux.prctl(linux.SET_NO_NEW_PRIVS, 1))
     _took(linux.drop_capabilities)
     _took(lambda: linux.prctl(linux.SET_PDEATHSIG, signal.SIGKILL))
     filtered = _took(linux.filter_system_calls)
+    if filtered:
+        _survive_group_termination()
     if version := linux.landlock_version():
-        writable = [str(folder.path), "/dev/null", "/dev/zero", *(["/dev/shm"] if mounts else [])]
-        linux.landlock(version, [*blueprint.readable, "/proc/self"], writable)
+        writable = [str(folder.path), "/dev/null", "/dev/zero"]
+        if own_memory:
+            writable.append(_SHARED_MEMORY)
+        else:
+            _do_without_shared_memory(folder)
+        # An import lists its folder, even one that is readable only piece by piece.
+        packages = filter(os.path.isdir, blueprint.import_path)
+        linux.landlock(version, packages, [*blueprint.readable, "/proc/self"], writable)
 
     guards = {
         f"memory ({blueprint.memory_mb} MB)": memory,
@@ -66,6 +80,50 @@ def _yield_to_the_solver() -> None:
     if sys.platform == "linux":
         _took(lambda: os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0)))
         _took(lambda: Path("/proc/self/oom_score_adj").write_text("1000"))
+
+
+def _survive_group_termination() -> None:
+    """`timeout` and the like end what they take for their own group, which is now the kernel's."""
+
+    def hold(how: int) -> None:
+        signal.pthread_sigmask(how, [signal.SIGTERM])
+
+    def in_child() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        hold(signal.SIG_UNBLOCK)
+
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    os.register_at_fork(
+        before=lambda: hold(signal.SIG_BLOCK),
+        after_in_parent=lambda: hold(signal.SIG_UNBLOCK),
+        after_in_child=in_child,
+    )
+
+
+def _own_shared_memory(blueprint: Blueprint) -> bool:
+    needed = (blueprint.root, *blueprint.import_path)
+    if any(path.startswith(_SHARED_MEMORY) for path in needed):
+        return False
+    return _took(lambda: linux.mount_memory(_SHARED_MEMORY, blueprint.file_mb))
+
+
+def _do_without_shared_memory(folder: Folder) -> None:
+    """Keeps multiprocessing working where the machine's /dev/shm, which all share, is closed."""
+    native, named, heap = map(import_module, _MULTIPROCESSING)
+    named_lock = native.SemLock
+
+    class Lock(named_lock):  # type: ignore[misc,valid-type]
+        def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
+            return named_lock._rebuild(linux.unnamed_semaphore(value), kind, maxvalue, None)
+
+    def shm_open(name: str, flags: int, mode: int = 0o600) -> int:
+        return os.open(f"{folder.path}/{name}", flags, mode)
+
+    vars(native).update(SemLock=Lock)
+    vars(named).update(
+        shm_open=shm_open, shm_unlink=lambda name: Path(f"{folder.path}/{name}").unlink()
+    )
+    heap.Arena._dir_candidates = []
 
 
 def _move_in(work: Path) -> None:

@@ -33,7 +33,7 @@ class Kernel:
         self._replace = replace
         self._settings = settings
         self._closed = False
-        self._loss_told = False
+        self._has_state = False
 
     @property
     def pid(self) -> int:
@@ -43,7 +43,7 @@ class Kernel:
         """Runs one cell. Cancelling it ends the process, since the cell may never stop."""
         notes = []
         if self._process.ended.done():
-            if not self._loss_told:
+            if self._has_state:
                 notes.append(f"[The kernel was restarted before this cell. {_LOST}]")
             try:
                 await self._renew()
@@ -51,6 +51,7 @@ class Kernel:
                 return self._cell(str(error), ["[The cell did not run.]"], failed=True)
 
         process, limit = self._process, self._settings.jupyter_timeout
+        self._has_state = True
         reply = asyncio.create_task(process.execute(encodable(code)))
         try:
             timed_out = not await self._settles(reply, limit)
@@ -73,8 +74,8 @@ class Kernel:
             notes.append(f"[Timed out after {limit:g} seconds. {fate}]")
         elif not answered:
             notes.append(f"[The kernel died ({process.ended.result()}) and was restarted. {_LOST}]")
+        self._has_state = answered
         if not answered:
-            self._loss_told = True
             process.close()
         return self._cell(printed, notes, timed_out or not (answered and reply.result()), timed_out)
 
@@ -92,7 +93,6 @@ class Kernel:
         self._process.close()
         if not self._closed:
             self._process = await self._replace()
-            self._loss_told = False
         if self._closed:
             self._process.close()
             raise AimoError("The kernel was closed.")

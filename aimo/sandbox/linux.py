@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import mmap
 import os
 import platform
 import socket
@@ -13,6 +14,7 @@ from pathlib import Path
 SET_PDEATHSIG, SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 22, 36, 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_semaphores: list[mmap.mmap] = []
 
 
 def _call(function: str, *args: int | bytes | None) -> int:
@@ -43,8 +45,8 @@ _BIND, _PRIVATE, _RECURSIVE, _READ_ONLY = 0x1000, 0x40000, 0x8000, 1
 _MOUNT_SETATTR, _AT_CWD = 442, -100
 
 
-def private_mounts(folder: Path, shared_memory_mb: int) -> None:
-    """Makes every mount read-only but `folder` and a new /dev/shm, for this process alone."""
+def private_mounts(folder: Path) -> None:
+    """Makes every mount read-only but `folder`, for this process alone."""
     user, group = os.geteuid(), os.getegid()
     _call("unshare", _NEW_MOUNTS | (_NEW_USERS if user else 0))
     if user:
@@ -60,8 +62,23 @@ def private_mounts(folder: Path, shared_memory_mb: int) -> None:
     _call("mount", bytes(folder), bytes(folder), None, _BIND, None)
     change(b"/", _RECURSIVE, add=_READ_ONLY)
     change(bytes(folder), 0, clear=_READ_ONLY)
-    if not folder.is_relative_to("/dev/shm"):
-        _call("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, f"size={shared_memory_mb}m".encode())
+
+
+def mount_memory(path: str, megabytes: int) -> None:
+    """Covers `path` with an empty folder in memory. For use after `private_mounts`."""
+    _call("mount", b"tmpfs", path.encode(), b"tmpfs", 0, f"size={megabytes}m".encode())
+
+
+# Semaphores
+
+
+def unnamed_semaphore(value: int) -> int:
+    """The address of a new semaphore that forks share. It lasts as long as the process."""
+    memory = mmap.mmap(-1, mmap.PAGESIZE)
+    _semaphores.append(memory)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    _call("sem_init", address, 1, value)
+    return address
 
 
 # Landlock
@@ -81,13 +98,16 @@ def landlock_version() -> int:
         return 0
 
 
-def landlock(version: int, readable: Iterable[str], writable: Iterable[str]) -> None:
+def landlock(
+    version: int, listable: Iterable[str], readable: Iterable[str], writable: Iterable[str]
+) -> None:
     """Refuses all that this version of Landlock can refuse, but for these paths."""
     every = (1 << max(count for since, count in _RIGHTS_SINCE.items() if since <= version)) - 1
     network, scopes = (0b11 if version >= since else 0 for since in (TCP_SINCE, SIGNALS_SINCE))
     handled = struct.pack("3Q", every, network, scopes)
     ruleset = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
-    for paths, rights in ((readable, _EXECUTE | _READ_FILE | _READ_DIR), (writable, every)):
+    read = _EXECUTE | _READ_FILE | _READ_DIR
+    for paths, rights in ((listable, _READ_DIR), (readable, read), (writable, every)):
         for path in filter(os.path.exists, paths):
             allowed = rights if Path(path).is_dir() else rights & _FILE_RIGHTS
             fd = os.open(path, os.O_PATH)

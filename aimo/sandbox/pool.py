@@ -6,8 +6,8 @@ import resource
 import secrets
 import tempfile
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 from weakref import WeakSet
@@ -25,6 +25,7 @@ from aimo.settings import Settings
 _LONGEST_TEMP = 30
 _OPEN_FILES = 16_384
 _RETRY_SECONDS = 0.2
+_AT_ONCE = (os.cpu_count() or 1) + 2
 
 
 class KernelPool:
@@ -33,14 +34,15 @@ class KernelPool:
     def __init__(self, settings: Settings, hidden: Sequence[Path] = ()) -> None:
         self.confinement = ""
         self._settings = settings
-        self._hidden = hidden
+        self._hidden = [path.resolve() for path in hidden]
         self._parents: list[WarmParent] = []
         self._processes: WeakSet[Process] = WeakSet()
         self._ready: deque[Process] = deque()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
+        self._queue = asyncio.Lock()  # first come, first served
         self._changed = asyncio.Event()
-        self._failure: AimoError | None = None
+        self._failure = ""
         self._open = False
 
     async def __aenter__(self) -> Self:
@@ -80,14 +82,12 @@ class KernelPool:
 
     async def filled(self) -> None:
         """Waits until `workers` kernels are ready."""
-        await self._until_ready(self._settings.workers)
+        async with self._deadline():
+            await self._until_ready(self._settings.workers)
 
     async def _prove(self) -> None:
         """The first kernel must start and run a cell, or the cause is raised at once."""
-        self._refill()
-        await self._until_ready(1, patient=False)
-        process = self._ready.popleft()
-        self._refill()
+        process = await self._take()
         proof = self._settings.model_copy(
             update={"jupyter_timeout": self._settings.sandbox_timeout}
         )
@@ -101,32 +101,37 @@ class KernelPool:
     async def _take(self) -> Process:
         self._waiting += 1
         try:
-            await self._until_ready(1)
-            return self._ready.popleft()
+            async with self._deadline(), self._queue:
+                await self._until_ready(1)
+                return self._ready.popleft()
         finally:
             self._waiting -= 1
             asyncio.get_running_loop().call_soon(self._refill)
 
-    async def _until_ready(self, count: int, patient: bool = True) -> None:
+    @asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
         seconds = self._settings.sandbox_timeout
         try:
             async with asyncio.timeout(seconds):
-                while self._open and len(self._ready) < count:
-                    if self._failure and not patient:
-                        raise self._failure
-                    self._refill()
-                    self._changed.clear()
-                    await self._changed.wait()
+                yield
         except TimeoutError:
-            late = AimoError(f"No Python kernel was ready within sandbox_timeout ({seconds:g} s)")
-            raise self._failure or late from None
+            late = f"No Python kernel was ready within sandbox_timeout ({seconds:g} s)"
+            raise AimoError(self._failure or late) from None
+
+    async def _until_ready(self, count: int) -> None:
+        while self._open and len(self._ready) < count:
+            if self._failure and not self.confinement:  # what never worked is not tried again
+                raise AimoError(self._failure)
+            self._refill()
+            self._changed.clear()
+            await self._changed.wait()
         if not self._open:
             raise AimoError("The pool of Python kernels is closed")
 
     def _refill(self) -> None:
         """Starts a few at a time, so that in a rush the first ones are ready early."""
         wanted = self._settings.workers + self._waiting - len(self._ready)
-        while self._open and len(self._starting) < min(wanted, (os.cpu_count() or 1) + 2):
+        while self._open and len(self._starting) < min(wanted, _AT_ONCE):
             task = asyncio.create_task(self._start())
             self._starting.add(task)
             task.add_done_callback(self._started)
@@ -135,11 +140,14 @@ class KernelPool:
         try:
             process = await self._fork()
         except AimoError as error:
-            self._failure = error
+            self._failure = str(error)
             self._changed.set()
             await asyncio.sleep(_RETRY_SECONDS)
         else:
-            self._failure = None
+            self._failure = ""
+            if len(self._ready) >= self._settings.workers + self._waiting:
+                process.close()  # whoever asked for it has stopped waiting
+                return
             self._processes.add(process)
             self._ready.append(process)
             process.ended.add_done_callback(lambda _: self._discard(process))

@@ -37,6 +37,7 @@ def recover_exact_rational(x: Any, max_denominator: int = 10**6) -> Fraction | N
 
 def namespace(digits: int) -> dict[str, object]:
     mpmath.mp.dps = digits
+    sympy.factor(sympy.Symbol("x") ** 2 - 1)  # sympy's first sum imports for 0.1 s: do it only once
     modules = (collections, itertools, math, mpmath, numpy, sympy)
     return {module.__name__: module for module in modules} | {
         "np": numpy,

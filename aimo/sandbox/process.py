@@ -80,10 +80,10 @@ class WarmParent:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._popen = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, view.PACKAGE_HOME],
+                [sys.executable, "-P", "-c", _BOOT, str(view.PACKAGE_HOME)],
                 env=view.environment([Path(entry) for entry in blueprint.import_path]),
                 cwd="/",
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=self._log,
                 stderr=self._log,
                 start_new_session=True,

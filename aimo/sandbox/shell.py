@@ -92,21 +92,25 @@ class Shell(ZMQInteractiveShell):
 
     def system(self, cmd: str) -> None:
         """Runs `!cmd` without the terminal device that the stock shell opens."""
-        if status := subprocess.call(self.var_expand(cmd, depth=1), shell=True):
+        cmd = self.var_expand(cmd, depth=1)  # type: ignore[no-untyped-call]
+        if status := subprocess.call(cmd, shell=True):
             raise UsageError(f"the command failed with status {status}")
 
     def init_virtualenv(self) -> None:
         """The import path is already what it should be."""
 
+    def _format_exception_for_storage(self, *args: Any) -> dict[str, Any]:
+        return {}  # IPython 9 would spend 0.1 s on a long traceback that nobody reads
+
     def _tee(self, channel: str) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()  # IPython 9 would keep a copy of all that is printed
 
 
-def create(names: dict[str, object], folder: str) -> Shell:
+def create(names: dict[str, object], folder: str) -> Any:
     """The one shell. It starts no thread, so kernels can inherit it ready-made."""
     config = Config()
     config.HistoryManager.enabled = False
-    shell = Shell.instance(
+    shell: Any = Shell.instance(
         config=config,
         ipython_dir=folder,
         compiler_class=_Compiler,

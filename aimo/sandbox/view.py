@@ -8,10 +8,11 @@ from pathlib import Path
 PACKAGE_HOME = Path(__file__).resolve().parents[2]
 
 # Named one by one, since /usr/src, /opt and a prefix itself may hold a user's project.
-_PREFIX_PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
+_PREFIX_PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
 _SYSTEM = (
     "/dev/random",
     "/dev/urandom",
+    "/etc/debian_version",
     "/etc/fonts",
     "/etc/ld.so.cache",
     "/etc/localtime",
@@ -22,6 +23,8 @@ _SYSTEM = (
     "/proc/meminfo",
     "/proc/stat",
     "/sys/devices/system/cpu",
+    "/usr/local/share",
+    "/usr/share",
 )
 
 

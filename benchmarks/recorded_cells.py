@@ -1,0 +1,104 @@
+"""Replays the Python cells of recorded conversations, and counts those with the recorded output.
+
+python -m benchmarks.recorded_cells DATA/conversations.jsonl [--show]
+"""
+
+import argparse
+import asyncio
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from aimo.sandbox.kernel import NO_OUTPUT, Cell
+from aimo.sandbox.output import CUT
+from aimo.sandbox.pool import KernelPool
+from aimo.settings import Settings
+
+SAME = "same output"
+_ERROR = re.compile(r"^[\w.]*?(\w*(?:Error|Exception|Interrupt))\b", re.MULTILINE)
+_CHANCE = re.compile(r"\brandom\b|\btime\b|timeit")
+_ADDRESS = re.compile("0x[0-9a-f]{8,}")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    code: str
+    output: str
+
+
+@dataclass(frozen=True)
+class Replayed:
+    recorded: Recorded
+    cell: Cell
+    kind: str
+
+
+def read(path: Path) -> list[list[Recorded]]:
+    """The cells of each conversation."""
+    with path.open(encoding="utf-8") as lines:
+        return [
+            [
+                Recorded(call["content"], reply["content"])
+                for call, reply in pairwise(json.loads(line)["messages"])
+                if call["recipient"] == reply["role"] == "python"
+            ]
+            for line in lines
+        ]
+
+
+def classify(recorded: Recorded, cell: Cell, earlier: list[Replayed]) -> str:
+    theirs = recorded.output.strip()
+    ours = "" if cell.output == NO_OUTPUT else cell.output.strip()
+    if ours == theirs or (not ours and theirs.startswith("[WARN] No output")):
+        return SAME
+    head, cut, tail = ours.partition(CUT)
+    if cut and theirs.startswith(head) and theirs.endswith(tail):
+        return "same head and tail of a long output"
+    if cell.timed_out:
+        return "slow"
+    if cell.failed and _ERROR.findall(ours)[-1:] == _ERROR.findall(theirs)[-1:] != []:
+        return "same error, other wording"
+    if _CHANCE.search(recorded.code) or _ADDRESS.search(theirs):
+        return "random, timing or an address"
+    if any(before.cell.timed_out for before in earlier):
+        return "after a slow cell"
+    return "different"
+
+
+async def replay(conversations: list[list[Recorded]], settings: Settings) -> list[Replayed]:
+    at_once = asyncio.Semaphore(settings.workers)
+
+    async def one(cells: list[Recorded]) -> list[Replayed]:
+        done: list[Replayed] = []
+        async with at_once:
+            kernel = await pool.acquire()
+            for recorded in cells:
+                cell = await kernel.run(recorded.code)
+                done.append(Replayed(recorded, cell, classify(recorded, cell, done)))
+            kernel.close()
+        return done
+
+    async with KernelPool(settings) as pool:
+        return [each for done in await asyncio.gather(*map(one, conversations)) for each in done]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("conversations", type=Path)
+    parser.add_argument("--show", action="store_true", help="print each cell that differs")
+    args = parser.parse_args()
+    results = asyncio.run(replay(read(args.conversations), Settings(workers=2)))
+    for result in results:
+        if args.show and result.kind != SAME:
+            texts = {"recorded": result.recorded.output, "ours": result.cell.output}
+            print(json.dumps({"kind": result.kind, "code": result.recorded.code} | texts))
+    for kind, count in Counter(result.kind for result in results).most_common():
+        print(f"{count:5}  {kind}")
+    print(f"{len(results):5}  cells in all")
+
+
+if __name__ == "__main__":
+    main()

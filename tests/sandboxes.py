@@ -1,0 +1,71 @@
+"""A real pool of kernels for tests that are not themselves async."""
+
+import asyncio
+import threading
+
+import psutil
+
+from aimo.sandbox.pool import KernelPool
+from aimo.settings import Settings
+
+
+class Sandbox:
+    """Runs the pool on a loop off the main thread, as the solver does inside Jupyter."""
+
+    def __init__(self, hidden=(), **settings):
+        usual = {"workers": 2, "jupyter_timeout": 30, "allow_unconfined": True}
+        self.pool = KernelPool(Settings(**usual | settings), hidden)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        self.wait(self.pool.__aenter__())
+        return self
+
+    def __exit__(self, *_):
+        self.wait(self.pool.__aexit__())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def wait(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def cells(self, *codes):
+        """Runs the cells in one new kernel."""
+        return self.attempts([codes])[0]
+
+    def attempts(self, attempts):
+        """Runs each list of cells in a kernel of its own, all at once."""
+
+        async def one(codes):
+            kernel = await self.pool.acquire()
+            try:
+                return [await kernel.run(code) for code in codes]
+            finally:
+                kernel.close()
+
+        async def every():
+            return await asyncio.gather(*map(one, attempts))
+
+        return self.wait(every())
+
+
+async def eventually(holds):
+    for _ in range(1000):
+        if holds():
+            return True
+        await asyncio.sleep(0.02)
+    return False
+
+
+def running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+async def gone(pids):
+    return await eventually(lambda: not any(map(running, pids)))
