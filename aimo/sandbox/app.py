@@ -24,9 +24,9 @@ from aimo.sandbox.wire import SHELL_PORT, Blueprint, Event, Folder, encode
 class _Kernel(IPythonKernel):
     shell_class = shell.Shell
 
-    async def do_execute(self, code: str, silent: bool, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+    async def do_execute(self, *args: Any, **options: Any) -> dict[str, Any]:
         pid = os.getpid()
-        reply = await super().do_execute(code, silent, **options)  # type: ignore[no-untyped-call]
+        reply = await super().do_execute(*args, **options)  # type: ignore[no-untyped-call]
         if os.getpid() != pid:
             os._exit(0)  # the cell forked, and its child must not answer as the kernel
         # The details are in the output, and may be huge.
@@ -76,7 +76,7 @@ class Template:
         self._app.profile_dir = self._shell.profile_dir
         self._app.session.check_pid = False
         self._app.log.disabled = True  # or it would write into the output of a cell
-        warnings.filterwarnings("ignore", "To exit: use")
+        warnings.filterwarnings("ignore", "To exit: use|This process .* is multi-threaded")
         multiprocessing.set_start_method("fork")  # no other can run a function from a cell
         sys.path[:] = ["", *blueprint.import_path]
 
