@@ -1,0 +1,1 @@
+"""Studies runs without a GPU: simulate, replay, report, compare and view."""

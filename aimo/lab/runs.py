@@ -1,0 +1,42 @@
+"""Ways to slice a recorded run, shared by the commands that study one."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from aimo.records import SOLVER, Attempt, Result
+from aimo.trace import Started, Transcript, read_events
+
+Key = tuple[str, int]  # a problem's id, and the repeat
+_T = TypeVar("_T")
+
+
+def key_of(result: Result) -> Key:
+    return result.problem.id, result.repeat
+
+
+def is_right(result: Result) -> bool:
+    return result.answer is not None and result.answer == result.problem.truth
+
+
+def solvers(results: Iterable[Result]) -> list[Attempt]:
+    return [attempt for result in results for attempt in result.attempts if attempt.role == SOLVER]
+
+
+def by_problem(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """Each problem's results, in the order of its repeats."""
+    groups: dict[str, list[Result]] = {}
+    for result in sorted(results, key=lambda result: (result.repeat, result.started)):
+        groups.setdefault(result.problem.id, []).append(result)
+    return groups
+
+
+def digest_transcripts(run: Path, digest: Callable[[Transcript], _T]) -> dict[Key, dict[int, _T]]:
+    """Every transcript that stands, by attempt. Only the digests are held in memory."""
+    found: dict[Key, dict[int, _T]] = {}
+    for event in read_events(run, transcripts=True):
+        if isinstance(event, Started):
+            found[event.problem.id, event.repeat] = {}
+        elif isinstance(event, Transcript) and (event.id, event.repeat) in found:
+            found[event.id, event.repeat][event.index] = digest(event)
+    return found

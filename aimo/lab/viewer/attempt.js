@@ -1,0 +1,144 @@
+// One attempt: its conversation, under an entropy curve that doubles as a map of it.
+
+const LABELS = {
+  system: "System",
+  user: "User",
+  reasoning: "Reasoning",
+  code: "Python",
+  output: "Output",
+  final: "Final",
+};
+const FAILURE = /^(?:Traceback \(|\w*(?:Error|Exception|Interrupt)\b|\[Timed out|\[The kernel)/m;
+const READING_LINE = 190; // pixels from the top of the window, just under the curve
+
+function messageNode({ kind, text, tokens }) {
+  const plain = kind === "system" || kind === "output";
+  const body =
+    kind === "code"
+      ? html("pre", python(text))
+      : plain
+        ? html("pre", text)
+        : html("div.prose", asWritten(text));
+  const appended = !tokens && (kind === "reasoning" || kind === "final");
+  const label = [
+    LABELS[kind],
+    html("small", appended ? "added by the solver" : tokens > 0 && plural(tokens, "token")),
+  ];
+  const classes = [
+    kind,
+    appended && "appended",
+    kind === "output" && FAILURE.test(text) && "failure",
+  ];
+  const spec = ["message", ...classes.filter(Boolean)].join(".");
+  const node =
+    kind === "system"
+      ? html(`details.${spec}`, { tabindex: -1 }, html("summary", "System prompt"), body)
+      : html(`article.${spec}`, { tabindex: -1 }, html("header", label), body);
+  if (state.pattern && kind !== "system" && text.search(state.pattern) >= 0) {
+    // A match inside maths, or across two colours of code, can be marked only in the source.
+    if (!markMatches(body, state.pattern).querySelector("mark")) {
+      body.replaceChildren(text);
+      markMatches(body, state.pattern);
+    }
+  }
+  return node;
+}
+
+/** The curve, with a tick for each Python call and a cursor that follows the reading position. */
+function entropyMap({ entropy, messages }, nodes) {
+  const total = sum(messages.map((message) => message.tokens));
+  if (!total) return null;
+  let sampled = 0;
+  const stretches = messages
+    .map(({ kind, tokens }, i) => ({
+      kind,
+      tokens,
+      start: (sampled += tokens) - tokens,
+      node: nodes[i],
+    }))
+    .filter((stretch) => stretch.tokens);
+  const cursor = html("span.pin.cursor");
+  const readout = html("span.muted.number");
+  const describe = (share) => {
+    const bits = entropy[Math.min(entropy.length - 1, Math.floor(share * entropy.length))];
+    const place = `token ${Math.round(share * total).toLocaleString("en")} of ${total.toLocaleString("en")}`;
+    readout.textContent = bits == null ? place : `${bits.toFixed(2)} bits at ${place}`;
+  };
+  const follow = () => {
+    const passed = ({ node }) => node.getBoundingClientRect().top <= READING_LINE;
+    const { node, start, tokens } = stretches.findLast(passed) ?? stretches[0];
+    const box = node.getBoundingClientRect();
+    const share =
+      (start + tokens * clamp((READING_LINE - box.top) / (box.height || 1), 0, 1)) / total;
+    cursor.style.left = length(share);
+    describe(share);
+  };
+  const pointedAt = (event) => {
+    const box = event.currentTarget.getBoundingClientRect();
+    return clamp((event.clientX - box.left) / box.width, 0, 1);
+  };
+  const jump = (event) => {
+    const token = pointedAt(event) * total;
+    const { node, start, tokens } = stretches.findLast((stretch) => stretch.start <= token);
+    const box = node.getBoundingClientRect();
+    scrollBy(0, box.top + (box.height * (token - start)) / tokens - READING_LINE);
+  };
+  const ticks = stretches
+    .filter(({ kind }) => kind === "code")
+    .map(({ start, node }) =>
+      pin(node.nextSibling?.matches(".failure") ? "call.wrong" : "call.helper", start, total),
+    );
+  window.onscroll = follow;
+  describe(0);
+  return html(
+    "section.card.map",
+    html("h2", entropy.length ? "Entropy" : "No entropy was recorded", readout),
+    html(
+      "div.plot",
+      {
+        onclick: jump,
+        onmousemove: (event) => describe(pointedAt(event)),
+        onmouseleave: follow,
+        title: "Click to go there. The ticks are Python calls.",
+      },
+      entropy.length > 0 && entropyCurve(entropy),
+      ticks,
+      cursor,
+    ),
+  );
+}
+
+function attemptPage(entry, attempt, transcript) {
+  const nodes = transcript?.messages.map(messageNode) ?? [];
+  const conversation = html("div.conversation", nodes);
+  const outcome =
+    attempt.answer == null
+      ? "no answer"
+      : `${isForced(attempt) ? "forced " : ""}answer ${attempt.answer}`;
+  const figures = [
+    `ended: ${words(attempt.end)}`,
+    plural(attempt.tokens, "token"),
+    duration(attempt.ended - attempt.started),
+    attempt.entropy != null && `entropy ${attempt.entropy.toFixed(2)}`,
+    plural(attempt.python_calls, "Python call"),
+    attempt.python_errors > 0 && `${attempt.python_errors} failed`,
+    `temperature ${attempt.temperature}`,
+    attempt.weight !== 1 && `vote weight ${attempt.weight}`,
+  ];
+  return html(
+    "div.reading",
+    html(
+      "div.heading-bar",
+      html("h1", `Attempt ${attempt.index}`),
+      badge("plain", attempt.role),
+      badge(attemptKind(entry, attempt), outcome),
+      entry.problem.truth != null && html("span.muted", `truth ${entry.problem.truth}`),
+      pager(entry.attempts, attempt, (other) => attemptHref(entry, other)),
+    ),
+    html("p.muted.figures", figures.filter(Boolean).join("  ·  ")),
+    attempt.fault && html("p.banner", attempt.fault),
+    transcript
+      ? [entropyMap(transcript, nodes), conversation]
+      : html("p.empty", "The trace holds no conversation for it."),
+  );
+}
