@@ -62,6 +62,8 @@ _NOT_A_NAME = re.compile(
     r"|\\(?:n?[lg]eq?(?:slant|q)?|[lg]t|ll|gg|neq?|sim(?:eq)?|cong|(?:not)?in|to|pm|mp|implies"
     r"|\w*arrow|land|lor|vee|wedge|forall|exists|begin)(?![a-zA-Z])"
     r"|\S *\t\s*\S|(?<![\d^_])\d+\.?\s+(?!mod\b)[a-zA-Z]{2}"
+    # One unknown in two terms, as in x^2-5x+6=0, makes an equation to solve.
+    r"|(?<![a-zA-Z\\_])([a-z])(?:\^\d+)?\s*[-+][-+\d\s]*\1(?![a-zA-Z_])"
 )
 # The middle of `x=3 y=4`: a value and then a new name, which no sum or limit runs over.
 _RUN_ON = re.compile(

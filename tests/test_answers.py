@@ -50,6 +50,7 @@ UNCLEAR = [
     *["", " ", "?", "n", "100000", "-1", "- 1", "\u20131", "4.5", ".5", "1e3", "9" * 5000],
     # A value to be worked out
     *["2^{10}", "2^10", "2**3", "10²", "½", "2½", "①", "3+4", "5!", "3/4", r"\frac{8}{2}"],
+    *["x^2-5x+6=0", "n^2+n=12"],
     *[r"\sqrt{16}", r"\sqrt4", "2n", "2 n", "2 abs", r"3\mathrm{i}", r"2\pi", r"50\%", "50%"],
     *["101_2", "101_{2}", r"\overline{12}", r"\text{5}^2", r"\mathbf{1}\mathbf{2}", "5'"],
     # Digits that may be grouped, a fraction or a list

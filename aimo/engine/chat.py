@@ -54,8 +54,9 @@ class Chat:
         self.before_system, self.before_user, self.before_reply = map(markup, opening)
         self.to_user, self.to_reply = map(markup, later)
         self.end_thinking = markup("\n</think>")
-        added = marked.get_added_tokens_decoder()
-        self.special = {index for index, token in added.items() if token.special}
+        enders = (marked.token_to_id(names.get(name) or "") for name in ("eos_token", "pad_token"))
+        special = {at for at, token in marked.get_added_tokens_decoder().items() if token.special}
+        self.enders = special & {*enders, *self.to_user[:1]}
 
     def open(self, system: str, tool: str | None, user: str, effort: Effort) -> Conversation:
         if tool is not None:
@@ -101,7 +102,7 @@ class ChatConversation(Conversation):
             if not fence:
                 break
             self._pass_fence(self._index_after(first, end, before + fence), start)
-        if self.ids[-1] in self._chat.special:
+        if self.ids[-1] in self._chat.enders:
             if self.turn is not Turn.CALL:
                 self.turn = Turn.FINAL
                 self.kind = "code" if self.kind == "code" else "final"
@@ -135,7 +136,7 @@ class ChatConversation(Conversation):
         self._add_turn(self._to_user(), text, self._chat.to_reply)
 
     def begin(self, kind: Literal["reasoning", "code", "final"], text: str = "") -> None:
-        gap = {"code": f"\n{_FENCE}\n"}.get(self.kind or "", "\n\n")
+        gap = f"\n{_FENCE}\n" if self.kind == "code" else "\n\n"
         if self.kind == "code" or self._start < len(self.ids):
             self._close(len(self.ids))
             self.ids += self._encode(gap)

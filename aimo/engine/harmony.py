@@ -113,7 +113,8 @@ class HarmonyConversation(Conversation):
         if not has_body:  # what looked like a header may be prose that never had one
             self._header = self.decode(self.ids[self._start : index])
             if not _ONLY_HEADER.fullmatch(self._header):
-                self.kind, new = self._kind_of_header(), self._start
+                self.kind = "final" if token == RETURN else self._kind_of_header()
+                new = self._start
         if token == CALL and self.kind == "reasoning":
             self.kind = "code"
         self._close(index, new)

@@ -84,7 +84,7 @@ def build_for(profile: str) -> Build:
 
 def find_installation(settings: Settings) -> Installation:
     if settings.engine_python:
-        if python := shutil.which(Path(settings.engine_python).expanduser()):
+        if python := shutil.which(str(Path(settings.engine_python).expanduser())):
             return Installation(python)
         raise AimoError(f"engine_python names {settings.engine_python}, which is not a program.")
     if not (build := build_for(settings.profile)).installed:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from aimo.errors import AimoError
 
@@ -17,35 +18,34 @@ def model_folder(model: str, *, weights: bool = True) -> Path:
     """A local folder as it is; anything else is a Hugging Face name, downloaded once."""
     if (folder := Path(model).expanduser()).is_dir():
         return folder
-    from huggingface_hub import snapshot_download
-
-    patterns = _EVERYTHING if weights else _TOKENIZER
-    with _explained(model):
-        return Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns=_SUBFOLDERS))
+    return Path(_snapshot(model, allow_patterns=_EVERYTHING if weights else _TOKENIZER))
 
 
 def missing_bytes(model: str) -> int:
     """How much `model_folder` would download."""
     if Path(model).expanduser().is_dir():
         return 0
-    from huggingface_hub import snapshot_download
-
-    with _explained(model):
-        files = snapshot_download(
-            model, allow_patterns=_EVERYTHING, ignore_patterns=_SUBFOLDERS, dry_run=True
-        )
+    files = _snapshot(model, allow_patterns=_EVERYTHING, dry_run=True)
     return sum(file.file_size or 0 for file in files if file.will_download)
 
 
-@contextmanager
-def _explained(model: str) -> Iterator[None]:
+def _snapshot(model: str, **options: Any) -> Any:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class BarWhenSlow(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | {"delay": 3})
+
     try:
-        yield
+        return snapshot_download(
+            model, ignore_patterns=_SUBFOLDERS, tqdm_class=BarWhenSlow, **options
+        )
     except (OSError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise AimoError(
-            f"The model {model} is not a folder, and did not download from Hugging Face ({reason}) "
-            "Set model_path to its folder or its name there."
+            f"The model {model} is not a folder, and did not download from Hugging Face "
+            f"({reason}). Set model_path to its folder or to its name there."
         ) from None
 
 
