@@ -61,6 +61,8 @@ def classify(recorded: Recorded, cell: Cell, earlier: list[Replayed]) -> str:
         return "slow"
     if cell.failed and _ERROR.findall(ours)[-1:] == _ERROR.findall(theirs)[-1:] != []:
         return "same error, other wording"
+    if not cell.failed and "Traceback (most recent call last)" in theirs:
+        return "recorded an error that does not occur here"
     if _CHANCE.search(recorded.code) or _ADDRESS.search(theirs):
         return "random, timing or an address"
     if any(before.cell.timed_out for before in earlier):

@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from ipykernel.iostream import IOPubThread
@@ -19,6 +20,9 @@ from aimo.sandbox import preload, shell
 from aimo.sandbox.confine import confine
 from aimo.sandbox.output import CappedFile
 from aimo.sandbox.wire import SHELL_PORT, Blueprint, Event, Folder, encode
+
+# ipykernel imports these only as it starts, which would be once in every kernel.
+_LATE_IMPORTS = ("faulthandler", "ipykernel.debugger", "tornado.platform.asyncio", "tornado.queues")
 
 
 class _Kernel(IPythonKernel):
@@ -54,7 +58,7 @@ class _App(IPKernelApp):
     def _skipped(self, *args: Any, **kwargs: Any) -> None:
         """Steps that serve a person at a notebook, or a client that has to find the kernel."""
 
-    init_connection_file = write_connection_file = init_heartbeat = _skipped
+    init_connection_file = write_connection_file = init_heartbeat = init_pdb = _skipped
     init_profile_dir = init_config_files = load_config_file = parse_command_line = _skipped
     init_gui_pylab = init_extensions = init_code = init_path = init_crash_handler = _skipped
 
@@ -64,6 +68,8 @@ class Template:
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint = blueprint
+        for module in _LATE_IMPORTS:
+            import_module(module)
         # It would listen on TCP for the prints of child processes, which the output file has.
         IOPubThread._setup_pipe_in = lambda self: None  # type: ignore[method-assign]
         self._shell = shell.create(preload.namespace(blueprint.mpmath_digits), blueprint.root)
