@@ -1,0 +1,1 @@
+"""The Agentic Math Orchestrator: a method built from attempts in many roles."""

@@ -1,0 +1,166 @@
+"""The orchestrator's course on one problem: scout, plan, solve and verify, resolve, select."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+
+from aimo.errors import UsageError
+from aimo.orchestra import prompts
+from aimo.orchestra.beam import Beam
+from aimo.orchestra.clock import Deck, DeckPlan, Resources, unhurried
+from aimo.orchestra.embedding import Embedder
+from aimo.orchestra.evidence import Check, Evidence, code_bonus
+from aimo.orchestra.review import resolve, verify
+from aimo.orchestra.scouts import Direction, Portrait, scout
+from aimo.policy.schedule import Schedule
+from aimo.policy.vote import Voter
+from aimo.records import SOLVER, Attempt, Result, Verdict
+from aimo.sandbox.libraries import installed_solvers
+from aimo.settings import Settings
+from aimo.solve.brief import Brief, statement
+from aimo.solve.context import Context
+from aimo.solve.crew import Crew
+from aimo.solve.look import last_words
+
+# Each is a share of the time that is left when its stage begins.
+_SCOUTING, _PLANNING, _SOLVING = 0.04, 0.08, 0.65
+
+
+@dataclass
+class _Findings:
+    """What the attempts' records don't say. `vote` needs it even when `solve` was cut off."""
+
+    extremum: Direction | None = None
+    checks: dict[Attempt, Check] = field(default_factory=dict)
+
+    def on(self, attempts: Iterable[Attempt]) -> Evidence:
+        return Evidence(list(attempts), self.checks, self.extremum)
+
+
+class Orchestrator:
+    def __init__(self, settings: Settings, schedule: Schedule) -> None:
+        if settings.stop not in ("paced", "quorum", "never"):
+            raise UsageError(f"method=amo takes stop=paced, quorum or never, not {settings.stop}.")
+        self._settings = settings
+        self._schedule = schedule
+        self._deck = Deck(settings)
+        self._voter = Voter(settings)
+        self._embedder = Embedder(settings.embedding_path)
+        self._libraries = installed_solvers()
+        self._findings: dict[str, _Findings] = {}  # by the problem's text
+
+    def plan(self, text: str, now: float, time_left: float, problems_left: int) -> DeckPlan:
+        plan = self._deck.plan(now, time_left, problems_left)
+        if self._settings.mode == "contest" and self._settings.budget == "paced":
+            return plan
+        chosen = self._schedule.plan(text, now, time_left, problems_left)
+        if self._settings.mode == "batch":
+            return unhurried(chosen.wrap_up_at, chosen.deadline)
+        return replace(plan, wrap_up_at=chosen.wrap_up_at, deadline=chosen.deadline)
+
+    async def solve(self, context: Context) -> Verdict:
+        plan, crew = context.plan, Crew(context)
+        assert isinstance(plan, DeckPlan)
+        portrait = await scout(crew, crew.after(_SCOUTING))
+        tier = plan.reclassify(portrait.tier)
+        resources = plan.resources(tier, self._settings)
+        width = resources.beam or resources.solvers
+        context.note(
+            f"Tier {tier.name.lower()} (scouted {portrait.tier.name.lower()}; flags: "
+            f"{', '.join(portrait.flags) or 'none'}): {width} solvers, stop at {resources.quorum}."
+        )
+        findings = self._findings.setdefault(context.text, _Findings())
+        findings.extremum = portrait.extremum
+        beam = Beam(crew, self._embedder)
+        plans = await beam.plans(resources.planners, resources.solvers, crew.after(_PLANNING))
+        for _, approach in zip_longest(range(width), plans):
+            context.start(self._brief(context.text, portrait, approach))
+        tasks = [asyncio.create_task(beam.tend())]
+        try:
+            return await self._conduct(crew, resources, findings, tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def vote(self, text: str, attempts: Iterable[Attempt]) -> Verdict:
+        evidence = self._findings.get(text, _Findings()).on(attempts)
+        plain = self._voter.decide(text, evidence.solvers)
+        return evidence.select(plain, adjustable=not callable(self._settings.vote))
+
+    def learn(self, result: Result) -> None:
+        solvers = [each for each in result.attempts if each.role == SOLVER]
+        self._deck.learn(result)
+        self._schedule.learn(solvers)
+        self._voter.learn(result.problem.text, solvers)
+
+    def _brief(self, text: str, portrait: Portrait, approach: str | None) -> Brief:
+        parts = [statement(text, self._settings), " ".join(portrait.hints)]
+        if self._libraries:
+            parts.append(prompts.LIBRARIES.format(names=", ".join(self._libraries)))
+        if approach:
+            parts.append(prompts.PLAN.format(approach=approach))
+        return Brief(prompt="\n\n".join(filter(None, parts)))
+
+    async def _conduct(
+        self, crew: Crew, resources: Resources, findings: _Findings, tasks: list[asyncio.Task[None]]
+    ) -> Verdict:
+        """Check each answer as it arrives, until the gate opens or the resolvers have spoken."""
+        context, checks = crew.context, findings.checks
+        resolve_at = crew.after(_SOLVING)
+        resolving: asyncio.Task[None] | None = None
+        while True:
+            for attempt in context.finished:
+                if attempt.role == SOLVER and attempt.answer is not None and attempt not in checks:
+                    rollout = context.rollouts[attempt.index]
+                    bonus = code_bonus(attempt.answer, rollout.conversation.messages)
+                    checks[attempt] = check = Check(bonus, last_words(rollout), pending=True)
+                    tasks.append(asyncio.create_task(_check(crew, attempt, check, resources)))
+            evidence, late = findings.on(context.finished), context.now() >= resolve_at
+            if gate := evidence.break_out(resources, len(crew.solvers), self._settings.stop):
+                return _led_by(gate, self._voter.decide(context.text, evidence.solvers))
+            idle = not crew.solvers and not any(
+                check.pending for group in evidence.checks.values() for check in group
+            )
+            if resolving:
+                if resolving.done() and (idle or evidence.resolved):
+                    reason = "resolved" if evidence.resolved else "unresolved"
+                    return replace(self.vote(context.text, context.finished), reason=reason)
+            elif resources.resolvers and evidence.checks and (idle or late):
+                tally = self.vote(context.text, context.finished).tally
+                work = resolve(crew, evidence, tally, resources.resolvers, findings.extremum)
+                tasks.append(resolving := asyncio.create_task(work))
+            elif idle:
+                return replace(self.vote(context.text, context.finished), reason="all ended")
+            await _next_event(context, tasks, context.plan.deadline if late else resolve_at)
+
+
+async def _check(crew: Crew, attempt: Attempt, check: Check, resources: Resources) -> None:
+    try:
+        await verify(crew, attempt, check, resources.verifier_turns)
+    finally:
+        check.pending = False
+
+
+async def _next_event(context: Context, tasks: list[asyncio.Task[None]], until: float) -> None:
+    """Wait for an attempt or a task to end. A task that has failed costs only its own work."""
+    ended = len(context.finished)
+
+    async def attempt_ends() -> None:
+        if len(context.finished) == ended:
+            await context.wait(until)
+
+    waiting = asyncio.create_task(attempt_ends())
+    try:
+        await asyncio.wait([waiting, *tasks], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
+    for task in [task for task in tasks if task.done()]:
+        tasks.remove(task)
+        if error := task.exception():
+            context.note(f"A helper failed, and the work goes on without it: {error!r}")
+
+
+def _led_by(gate: Verdict, plain: Verdict) -> Verdict:
+    tally = sorted(plain.tally, key=lambda candidate: candidate.answer != gate.answer)
+    return replace(gate, tally=tuple(tally))

@@ -1,0 +1,66 @@
+"""The forms that helpers fill in, and a reader that takes any text without failing."""
+
+import re
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
+
+from aimo.text import encodable
+
+Mark = Annotated[float, Field(ge=0, le=5)]
+Unit = Annotated[float, Field(ge=0, le=1)]
+_Form = TypeVar("_Form", bound=BaseModel)
+
+_OBJECT = re.compile(r'\{\s*"')
+_BACKSLASH = re.compile(r'\\(["\\]?)')
+_MOST_TRIES = 8
+
+
+class Survey(BaseModel):
+    domain: str
+    asked: str = ""
+    large_numbers: bool = False
+    timeout_risk: bool = False
+    adversarial: bool = False
+    find_all: bool = False
+    extremum: Literal["max", "min", "none"] | None = None
+    extremum_is_answer: bool | None = None
+
+
+class Rating(BaseModel):
+    approach: Annotated[str, Field(min_length=1)]
+    ratings: Annotated[list[Mark], Field(min_length=5, max_length=5)]
+
+
+class Audit(BaseModel):
+    urgency: Unit
+    correction: str = ""
+
+
+class Finding(BaseModel):
+    confidence: Unit
+    finding: str = ""
+
+
+class Claim(BaseModel):
+    claim: str
+    mark: Literal["trust", "verify", "reject"]
+
+
+class Review(BaseModel):
+    claims: list[Claim]
+    restart: str = ""
+
+
+def read(form: type[_Form], reply: str) -> _Form | None:
+    """The last JSON object that fits. Prose around it, bare LaTeX and a lost end are forgiven."""
+    text = " ".join(encodable(reply).split())
+    text = _BACKSLASH.sub(lambda match: match[0] if match[1] else r"\\", text)
+    starts = [match.start() for match in _OBJECT.finditer(text)]
+    for start in [*starts[::-1][:_MOST_TRIES], *starts[:1]]:
+        try:
+            return form.model_validate(from_json(text[start:], allow_partial="trailing-strings"))
+        except ValueError:
+            continue
+    return None

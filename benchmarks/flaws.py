@@ -1,0 +1,71 @@
+"""Counts the recorded attempts, right and wrong, on which each flaw pattern fires.
+
+python -m benchmarks.flaws DATA/conversations.jsonl
+"""
+
+import argparse
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from aimo.orchestra.flaws import REGISTRY, Flaw, flaws_in, says
+from aimo.records import Message
+from aimo.text import table
+
+# The plain forms of some patterns, to show why the registry has narrower ones.
+REJECTED = [
+    Flaw(f"rejected: {pattern}", 0, says(kind, pattern), "")
+    for kind, pattern in [
+        ("reasoning", "brute.?force"),
+        ("reasoning", "guess"),
+        ("reasoning", "infinit"),
+        ("output", "timed out after"),
+    ]
+]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    right: bool
+    messages: list[Message]
+
+
+def read(path: Path) -> list[Recorded]:
+    rows = map(json.loads, path.read_text("utf-8").splitlines())
+    return [
+        Recorded(row["answer"] == row["truth"], [_message(each) for each in row["messages"]])
+        for row in rows
+    ]
+
+
+def _message(recorded: dict) -> Message:
+    text = recorded["content"]
+    if recorded["header"].startswith("python"):  # their sandbox words a timeout differently
+        return Message("output", text.replace("[TIMEOUT]", "[Timed out after"))
+    if recorded["role"] != "assistant":
+        return Message("user", text)
+    if recorded["recipient"]:
+        return Message("code", text)
+    return Message("final" if recorded["channel"] == "final" else "reasoning", text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("conversations", type=Path)
+    attempts = read(parser.parse_args().conversations)
+    groups = [[each for each in attempts if each.right is right] for right in (True, False)]
+    rows = [("pattern", f"of {len(groups[0])} right", f"of {len(groups[1])} wrong")]
+    choices = {flaw.name: [flaw] for flaw in REGISTRY} | {"any of these": REGISTRY}
+    for name, flaws in (choices | {flaw.name: [flaw] for flaw in REJECTED}).items():
+        fired = [sum(bool(flaws_in(a.messages, 0, flaws)) for a in group) for group in groups]
+        rows.append((name, *fired))
+    print(table(rows))
+    began = time.process_time()
+    for attempt in attempts:
+        flaws_in(attempt.messages)
+    print(f"{1000 * (time.process_time() - began) / len(attempts):.1f} ms of CPU an attempt")
+
+
+if __name__ == "__main__":
+    main()
