@@ -103,7 +103,7 @@ class TraceWriter:
     """Appends whole lines. A full disk costs the line, never the run or the lines before it."""
 
     def __init__(self, path: Path) -> None:
-        self.lost = 0
+        self._warned = False
         self._file = path.open("ab", buffering=0)
         with path.open("rb") as lines:
             self._size = sum(len(line) for line in lines if line.endswith(b"\n"))
@@ -117,8 +117,8 @@ class TraceWriter:
             self._size += len(line)
         except OSError as error:
             self._file.truncate(self._size)
-            self.lost += 1
-            if self.lost == 1:
+            if not self._warned:
+                self._warned = True
                 log.warning("The trace is incomplete from here on: %s", error)
 
     def close(self) -> None:

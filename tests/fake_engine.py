@@ -2,7 +2,7 @@
 
 Each launch takes the next word of its plan (the last one repeats):
   ok     answers 42 after one tool call          exit   fails at launch
-  die    dies in mid-stream, leaving its child   hang   stalls for good, while /health says 200
+  die    dies amid 8 streams, leaving a child    hang   stalls for good, while /health says 200
   mute   never listens
 """
 
@@ -14,13 +14,14 @@ import sys
 import threading
 from pathlib import Path
 
+from aimo.engine.harmony import encoding
 from tests.scripted import Scripted, call, final, stall
 
 HALF = "<|channel|>analysis<|message|>Half of a thought"
 
 
 class FakeEngine:
-    def __init__(self, folder, *plan):
+    def __init__(self, folder, *plan, module="tests.fake_engine"):
         self.folder = folder
         self.model = folder / "gpt-oss-120b"
         self.model.mkdir(parents=True)
@@ -29,7 +30,7 @@ class FakeEngine:
         self.python = folder / "python"
         self.python.write_text(
             f'#!/bin/sh\n[ "$1" = -c ] && exit 1\ncd "{Path(__file__).parent.parent}"\n'
-            f'exec "{sys.executable}" -m tests.fake_engine "{folder}" "$@"\n'
+            f'exec "{sys.executable}" -m {module} "{folder}" "$@"\n'
         )
         self.python.chmod(0o755)
 
@@ -53,7 +54,7 @@ def _launches(folder):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def main(folder, *arguments):
+def main(folder, *arguments, script=None):
     plan = (folder / "plan").read_text().split()
     act = plan[min(len(_launches(folder)), len(plan) - 1)]
     child = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"])
@@ -65,9 +66,9 @@ def main(folder, *arguments):
     if act == "mute":
         signal.pause()
 
-    def script(request):
-        if act == "die":
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGKILL)).start()
+    def planned(request):
+        if act == "die" and len(server.requests) == 8:
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGKILL)).start()
         if act in ("die", "hang"):
             return stall("" if HALF in request.prompt else HALF)
         if request.turn:
@@ -76,7 +77,9 @@ def main(folder, *arguments):
 
     port = int(arguments[arguments.index("--port") + 1])
     name = arguments[arguments.index("--served-model-name") + 1]
-    server = Scripted(script, name=name, port=port)
+    encoding()
+    server = Scripted(script or planned, name=name, port=port)
+    server.keep = not script
     if act == "hang":
         server.probe = stall()
     with server:

@@ -68,6 +68,8 @@ class Model:
         return failed_at if lately else -inf
 
     async def responds(self) -> bool:
+        if self.engine:
+            await self.engine.ready()
         return any(await asyncio.gather(*(s.responds(self.name, 8) for s in self.servers)))
 
     async def read_counters(self) -> Counter[str]:

@@ -65,6 +65,10 @@ class Engine:
         finally:
             await self._stop()
 
+    @property
+    def restarting(self) -> bool:
+        return not self._settled.is_set()
+
     async def ready(self) -> None:
         """Wait out a restart."""
         await self._settled.wait()

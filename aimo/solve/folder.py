@@ -117,12 +117,12 @@ class RunFolder:
                 self._write_submission()
 
     def close(self) -> bool:
-        """Returns whether everything reached the disk."""
+        """Returns whether submission.csv is up to date."""
         complete = not (self._writer or self.done) or self._write_submission()
         if self._writer:
             self._writer.close()
         os.close(self._lock)
-        return complete and not (self._writer and self._writer.lost)
+        return complete
 
     def _write_submission(self) -> bool:
         self._next_write = time.monotonic() + len(self._answers) / _ROWS_PER_SECOND

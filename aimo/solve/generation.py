@@ -17,6 +17,7 @@ from aimo.settings import Settings
 # vLLM starts each request's generator afresh, so one seed for all would replay the same noise.
 SEED_STRIDE = 1_000_003
 _LEAST_TRIES = 4
+_MOST_RESTARTS = 3
 _FIRST_CONTACT_SECONDS = 10  # the patience with servers that have never sent a token
 
 
@@ -56,33 +57,41 @@ class Generator:
 
         After a failure it goes on from the tokens received, and raises when that seems hopeless.
         """
-        limit = len(self._conversation.ids) + tokens
-        failures, failing_since = 0, 0.0
+        talk, engine = self._conversation, self._model.engine
+        limit = len(talk.ids) + tokens
+        failures, failing_since, restarts = 0, 0.0, 0
         while True:
-            if self._model.engine:
-                await self._model.engine.ready()
-            before, began = len(self._conversation.ids), time.monotonic()
+            if engine:
+                await engine.ready()
+            before, began = len(talk.ids), time.monotonic()
             try:
                 return await self._stream(limit - before, enough)
             except ServerFault as fault:
-                self.fault = str(fault)
-                if isinstance(fault, Refusal) and len(self._model.servers) <= failures + 1:
-                    raise
-                if not failures or len(self._conversation.ids) > before:
+                if len(talk.ids) > before and talk.ended:
+                    return "stop"  # all that was lost is the frame that says so
+                if len(talk.ids) > before or not failures:
                     failures, failing_since = 0, began
-                failures += 1
-                if failures >= _LEAST_TRIES and time.monotonic() - failing_since > self._patience():
+                self.fault, failures = str(fault), failures + 1
+                if self._hopeless(fault, failures, time.monotonic() - failing_since):
                     raise
-            if self._conversation.ended and len(self._conversation.ids) > before:
-                return "stop"  # all that was lost is the frame that says so
             self._model.report_failure(self.server)
             self._model.release(self.server)
             self.server = self._model.take()
             await asyncio.sleep(min(0.05 * 2 ** min(failures, 10), 4))
+            if engine and engine.restarting:  # a new engine deserves new patience
+                failures, restarts = 0, restarts + 1
+                if restarts > _MOST_RESTARTS:
+                    raise ServerFault(f"The engine fails whenever this attempt runs. {self.fault}")
 
-    def _patience(self) -> float:
-        seconds = self._settings.stall_timeout
-        return seconds if self._model.heard_at > -inf else min(seconds, _FIRST_CONTACT_SECONDS)
+    def _hopeless(self, fault: ServerFault, failures: int, seconds: float) -> bool:
+        model, patience = self._model, self._settings.stall_timeout
+        if isinstance(fault, Refusal):
+            return failures >= len(model.servers)
+        if model.engine and model.engine.restarting:
+            return False
+        if model.heard_at == -inf:
+            patience = min(patience, _FIRST_CONTACT_SECONDS)
+        return failures >= _LEAST_TRIES and seconds > patience
 
     async def _stream(self, tokens: int, enough: Callable[[], bool]) -> str | None:
         if tokens < 1:

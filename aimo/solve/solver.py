@@ -111,7 +111,7 @@ class Solver:
             self.run = None
             written = not folder or folder.close()
         if not written:
-            raise AimoError(f"Not all results reached {out}. Make room there, then --resume.")
+            raise AimoError(f"submission.csv could not be written to {out}; --resume tries again.")
         attempts = [attempt for result in results for attempt in result.attempts]
         if attempts and not any(attempt.tokens for attempt in attempts):
             raise AimoError("No attempt got a token from the model.")

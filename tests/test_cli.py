@@ -1,0 +1,163 @@
+"""`aimo solve` and its neighbours, as a user runs them."""
+
+import os
+import pty
+import resource
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from aimo.trace import read_trace
+from tests.scripted import Reply, Scripted, call, final, say, stall
+from tests.support import ROOT, aimo, command, eventually
+
+PROBLEMS = 'id,problem,answer\n007,"6 * 7",42\n1e3,"[red]None",5\nc,"2 ** 10",1000\n'
+SUBMISSION = "id,answer\n007,42\n1e3,\nc,1024\n"
+
+
+def script(request):
+    if "None" in request.problem:
+        return say("I cannot tell.")
+    return final(request.output) if request.turn else call(request.problem.partition("\n")[0])
+
+
+@pytest.fixture
+def server():
+    with Scripted(script) as server:
+        yield server
+
+
+@pytest.fixture
+def line(tmp_path, server):
+    (tmp_path / "problems.csv").write_text(PROBLEMS)
+    small = ["--set=workers=2", "--set=attempts=2", "--set=max_attempts=2"]
+    places = [tmp_path / "problems.csv", "--out", tmp_path / "run", "--base-url", server.url]
+    return ["solve", *places, *small]
+
+
+def test_a_file_goes_in_and_answers_come_out(tmp_path, server, line):
+    done = aimo(*line)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "run/submission.csv").read_text() == SUBMISSION
+    assert "Score: 1/3" in done.stdout
+    assert "tool calls" in done.stdout
+    assert "[red]None" in done.stdout
+    assert not any("1000" in request.prompt for request in server.requests)
+    trace = read_trace(tmp_path / "run")
+    assert trace.header.clock == 3 * 354
+    assert sum(counters.cache_hits for counters in trace.counters) == 90 * len(server.requests)
+
+    before = (tmp_path / "run/trace.jsonl").read_bytes()
+    again = aimo(*line)
+    assert (again.returncode, "earlier run" in again.stderr) == (2, True)
+    assert (tmp_path / "run/trace.jsonl").read_bytes() == before
+
+
+def test_ids_repeats_and_batch_mode(tmp_path, server, line):
+    assert aimo(*line, "--ids", "c,007", "--repeats", 2, "--mode", "batch").returncode == 0
+    assert (tmp_path / "run/submission.csv").read_text() == "id,answer\n007,42\nc,1024\n"
+    results = read_trace(tmp_path / "run").results
+    seeds = [{a.seed for r in results if r.repeat == n for a in r.attempts} for n in (0, 1)]
+    assert (len(results), seeds[0] & seeds[1]) == (4, set())
+
+
+def test_a_killed_run_resumes_past_half_a_line(tmp_path, server, line):
+    server.script = lambda request: stall() if "**" in request.problem else script(request)
+    run = subprocess.Popen(command(*line), stdout=subprocess.DEVNULL)
+    assert eventually(lambda: any("**" in request.problem for request in server.requests))
+    assert "Another run" in aimo(*line, "--resume").stderr
+    run.kill()
+    run.wait()
+    assert (tmp_path / "run/submission.csv").read_text() == SUBMISSION.replace("1024", "")
+    with (tmp_path / "run/trace.jsonl").open("a") as trace:
+        trace.write('{"type":"attempt","id":"c","rep')
+
+    (tmp_path / "problems.csv").write_text(PROBLEMS.replace("6 * 7", "6 * 8"))
+    refused = aimo(*line, "--resume", "--set", "temperature=0.5")
+    assert refused.returncode == 2
+    assert "temperature was 1.0 and is 0.5; problem 007 changed" in refused.stderr
+
+    (tmp_path / "problems.csv").write_text(PROBLEMS)
+    server.script, server.requests = script, []
+    assert "Score: 1/3" in aimo(*line, "--resume", "--set", "workers=1").stdout
+    assert all("**" in request.problem for request in server.requests)
+    assert (tmp_path / "run/submission.csv").read_text() == SUBMISSION
+    assert [r.problem.id for r in read_trace(tmp_path / "run").results] == ["007", "1e3", "c"]
+
+    server.__exit__()  # a finished run needs no model
+    assert "Score: 1/3" in aimo(*line, "--resume").stdout
+
+
+def test_a_full_disk_costs_trace_lines_but_no_answer(tmp_path, line):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
+
+    done = subprocess.run(command(*line), preexec_fn=limit_files, capture_output=True, text=True)
+    assert (tmp_path / "run/submission.csv").read_text() == SUBMISSION
+    assert "Score: 1/3" in done.stdout
+    assert "trace is incomplete" in done.stderr
+    assert read_trace(tmp_path / "run").header.model == "gpt-oss"
+
+
+def test_a_terminal_shows_progress_and_text_stays_text(server, line):
+    server.script = lambda _: Reply(final(1), delay=0.7)
+    ours, theirs = pty.openpty()
+    line = ["solve", "--text", "\x1b]0;title\x07[bold]", *line[2:]]
+    run = subprocess.Popen(command(*line), stdout=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):  # a terminal ends with an error, not with an empty read
+        while True:
+            screen += os.read(ours, 65536)
+    os.close(ours)
+    assert (run.wait(), b"running  ended" in screen) == (0, True)
+    assert rb"\x1b]0;title\x07[bold]" in screen
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "cause"),
+    [
+        (["{url}"], "wrong-secret", "HTTP 401 (check api_key)"),
+        (["{url}", "--model", "llama"], "right-secret", "does not serve llama. It serves: gpt-oss"),
+        (["{url}/chat"], "right-secret", "A base_url ends in /v1"),
+        (["{closed}"], "right-secret", "No server answered"),
+        (["{url}"], "right-secret", "No attempt reached the model"),
+    ],
+)
+def test_a_wrong_server_is_named_and_the_key_is_not(tmp_path, options, key, cause):
+    with Scripted(None) as closed:
+        pass
+    with Scripted(lambda _: Reply(f"bad {key}", status=400), key="right-secret") as server:
+        options = [option.format(url=server.url, closed=closed.url) for option in options]
+        done = aimo("solve", "--text", "x", "--base-url", *options, cwd=tmp_path, AIMO_API_KEY=key)
+    assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+    files = "".join(path.read_text() for path in tmp_path.rglob("*.*"))
+    assert "secret" not in done.stdout + done.stderr + files
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["solve"], 2, "either a file"),
+        (["solve", "absent.csv"], 2, "absent.csv"),
+        (["solve", "--text", "x", "--resume"], 2, "needs --out"),
+        (["solve", "--text", "x", "--set", "atempts=3"], 2, "Did you mean attempts?"),
+        (["solve", "--text", "x", "--set", "profile=h100"], 1, "aimo setup"),
+    ],
+)
+def test_mistakes_are_explained_and_leave_nothing(tmp_path, arguments, status, cause):
+    done = aimo(*arguments, cwd=tmp_path, XDG_CACHE_HOME=str(tmp_path))
+    assert (done.returncode, cause in done.stderr) == (status, True), done.stderr
+    assert list(tmp_path.glob("runs/*")) == []
+
+
+def test_config_presets_and_doctor(tmp_path, server):
+    shown = aimo("config", "--config", ROOT / "config.py", AIMO_TURNS="3", AIMO_API_KEY="secret")
+    assert "turns = 3\n" in shown.stdout
+    assert "secret" not in shown.stdout
+    assert "The public notebook" in aimo("presets").stdout
+    healthy = aimo("doctor", "--base-url", server.url)
+    assert (healthy.returncode, "confinement" in healthy.stdout) == (0, True), healthy.stdout
+    sick = aimo("doctor", "--model", tmp_path, XDG_CACHE_HOME=str(tmp_path))
+    assert (sick.returncode, "Run `aimo setup`" in sick.stdout) == (1, True)

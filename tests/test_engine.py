@@ -1,0 +1,127 @@
+"""Launching and supervising an engine: real processes, with a stand-in for vLLM."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from aimo import Solver
+from aimo.engine.command import Flags, arguments
+from aimo.engine.install import Installation
+from aimo.errors import AimoError, UsageError
+from aimo.records import End, Problem
+from aimo.resolve import resolve
+from aimo.trace import read_trace
+from tests.fake_engine import FakeEngine
+from tests.support import command, eventually
+
+
+def line(flags=Flags.TUNED, version=(0, 11), **cfg):
+    return " ".join(arguments(resolve({"profile": "h100", **cfg}), flags, version, Path("m"), 1))
+
+
+def test_the_command_line_follows_the_version():
+    old, new = line(), line(version=(0, 36))
+    assert old.startswith("-m vllm.entrypoints.openai.api_server --model m ")
+    assert new.startswith("-m vllm.entrypoints.cli.main serve m ")
+    assert "retention" not in old
+    assert "--prefix-cache-retention-interval None" in new
+    for wanted in (
+        "--host 127.0.0.1",
+        "--kv-cache-dtype fp8_e4m3",
+        "--max-model-len 65536",
+        "--enable-prefix-caching",
+        "--gpu-memory-utilization 0.96",
+        "--max-num-seqs 64",
+        "--max-cudagraph-capture-size 64",
+    ):
+        assert wanted in old and wanted in new
+
+
+def test_extra_flags_pass_through():
+    assert line(engine_args="--tensor-parallel-size 2").endswith(" --tensor-parallel-size 2")
+    assert "--async-scheduling" not in line(
+        engine_args="""--speculative-config '{"method": "ngram"}'"""
+    )
+
+
+def test_two_engines_share_a_machine_and_leave_nothing(tmp_path):
+    engine = FakeEngine(tmp_path, "ok")
+    with (
+        Solver(engine.cfg, log_folder=tmp_path) as first,
+        Solver(engine.cfg, log_folder=tmp_path) as second,
+    ):
+        assert (first.solve("x").answer, second.solve("x").answer) == (42, 42)
+    assert (len(engine.launches), engine.survivors) == (2, [])
+    assert "--max-model-len 65536" in (tmp_path / "vllm.log").read_text()
+
+
+@pytest.mark.parametrize(("act", "cause"), [("die", "exited"), ("hang", "stopped generating")])
+def test_a_failed_engine_is_restarted_and_attempts_keep_their_tokens(tmp_path, act, cause):
+    engine = FakeEngine(tmp_path, act, "ok")
+    cfg = {**engine.cfg, "stall_timeout": 1, "preset": "baseline", "early_stop": 8}
+    with Solver(cfg, log_folder=tmp_path) as solver:
+        [result] = solver.solve_all([Problem("p", "x")], tmp_path / "run")
+        assert engine.survivors == engine.launches[1]["pids"]
+    assert [(a.answer, a.end) for a in result.attempts] == [(42, End.ANSWERED)] * 8
+    assert (tmp_path / "run/trace.jsonl").read_text().count("Half of a thought") == 8
+    assert cause in read_trace(tmp_path / "run").notes[0].text
+
+
+def test_safer_flags_and_other_packages_are_tried_in_turn(tmp_path, caplog):
+    engine = FakeEngine(tmp_path, "exit", "exit", "exit", "ok")
+    installers = [lambda name=name: Installation(str(engine.python), {"OF": name}) for name in "ab"]
+    with Solver(engine.cfg, log_folder=tmp_path, installers=installers) as solver:
+        assert solver.solve("x").answer == 42
+    assert [launch["env"]["OF"] for launch in engine.launches] == list("aaba")
+    assert ["256" in launch["arguments"] for launch in engine.launches] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert "--enforce-eager" in engine.launches[3]["arguments"]
+    assert "No available memory" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("act", "cfg", "cause"),
+    [("exit", {}, "No available memory"), ("mute", {"server_timeout": 0.2}, "server_timeout")],
+)
+def test_an_engine_that_never_starts_is_explained(tmp_path, act, cfg, cause):
+    engine = FakeEngine(tmp_path, act)
+    with pytest.raises(AimoError, match=cause):
+        Solver(engine.cfg | cfg, log_folder=tmp_path).start()
+    assert engine.survivors == []
+
+
+def test_a_problem_that_is_too_long_is_refused_before_the_engine_starts(tmp_path):
+    engine = FakeEngine(tmp_path, "ok")
+    with pytest.raises(UsageError, match=r"Problem long is too long: it has 70,\d+ tokens"):
+        Solver(engine.cfg).solve_all([Problem("fine", "x"), Problem("long", "x " * 70_000)])
+    assert engine.launches == []
+
+
+@pytest.mark.parametrize("act", ["hang", "mute"])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_process_outlives_the_solver(tmp_path, act, number):
+    engine = FakeEngine(tmp_path, act)
+    options = [f"--set={name}={value}" for name, value in engine.cfg.items()]
+    solver = subprocess.Popen(command("solve", "--text", "x", "--out", tmp_path / "run", *options))
+    assert eventually(
+        (tmp_path / "run/trace.jsonl").exists if act == "hang" else lambda: engine.launches
+    )
+    family = psutil.Process(solver.pid).children(recursive=True)
+    solver.send_signal(number)
+    assert solver.wait() == (130 if number == signal.SIGINT else -number)
+    assert len(family) >= 4
+    assert eventually(lambda: not any(map(alive, family)))
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

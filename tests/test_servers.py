@@ -1,0 +1,132 @@
+"""What servers do to a stream."""
+
+import time
+
+import pytest
+
+from aimo import Solver
+from aimo.errors import AimoError
+from aimo.records import End, Problem
+from aimo.trace import read_trace
+from tests.scripted import Reply, Scripted, call, final, stall
+from tests.support import ONE, solve
+
+HALF = "<|channel|>final<|message|>It is \\boxed{4"
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with Scripted(None) as server:
+        with Solver({"base_url": server.url, "workers": 1, "stall_timeout": 1, **ONE}) as solver:
+            yield server, solver
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        *(Reply(HALF, fault=fault) for fault in ("drop", "silence", "error", "stall")),
+        Reply(HALF, finish="abort"),
+    ],
+    ids=lambda reply: reply.fault or reply.finish,
+)
+def test_a_broken_stream_goes_on_from_its_tokens(shared, broken):
+    server, solver = shared
+    server.script = lambda request: "2}<|return|>" if request.prompt.endswith(HALF) else broken
+    [attempt] = solver.solve("What is it?").attempts
+    assert (attempt.answer, attempt.end, attempt.fault) == (42, End.ANSWERED, "")
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 502, 503])
+def test_a_busy_server_is_asked_again(shared, status):
+    server, solver = shared
+    server.script = lambda request: Reply(status=status) if request.number < 2 else final(7)
+    assert solver.solve("What is it?").answer == 7
+
+
+def test_a_stream_that_breaks_after_its_stop_token_is_complete(shared):
+    server, solver = shared
+    server.script = lambda r: Reply(final(r.output) if r.turn else call("6 * 7"), fault="drop")
+    [attempt] = solver.solve("What is it?").attempts
+    assert (attempt.answer, attempt.python_calls) == (42, 1)
+
+
+def test_a_stream_that_breaks_often_but_makes_progress_is_never_given_up(shared):
+    server, solver = shared
+    server.script = lambda r: Reply(" so", fault="drop", delay=0.1) if r.number < 9 else final(7)
+    assert solver.solve("What is it?").answer == 7
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_problem_that_the_server_chokes_on_costs_only_itself(shared, status):
+    server, solver = shared
+    server.script = lambda r: Reply("no", status=status) if "bad" in r.problem else final(7)
+    results = solver.solve_all([Problem("1", "good"), Problem("2", "bad"), Problem("3", "good")])
+    assert [result.answer for result in results] == [7, None, 7]
+    assert results[1].attempts[0].end is End.SERVER_ERROR
+
+
+def test_the_deadline_holds_when_every_stream_stalls():
+    outcome = solve(lambda _: stall("<|channel|>analysis<|message|>Hm"), high_problem_timeout=1)
+    assert (outcome.answer, {a.end for a in outcome.attempts}) == (None, {End.DEADLINE})
+
+
+def test_a_spent_clock_still_gives_every_problem_a_reply():
+    with Scripted(lambda _: stall()) as server:
+        with Solver({"base_url": server.url, "workers": 1}) as solver:
+            solve_next = solver.open_contest(started=time.monotonic() - 17_699.5)
+            results = [solve_next(Problem(str(number), "x")) for number in range(52)]
+    assert [result.answer for result in results] == [None] * 52
+
+
+def test_attempts_spread_over_servers_and_each_stays_on_one():
+    def script(request):
+        return final(request.output) if request.turn == 2 else call("7")
+
+    with Scripted(script) as first, Scripted(script) as second:
+        with Solver(
+            {"base_url": [first.url, second.url], "preset": "baseline", "early_stop": 8}
+        ) as solver:
+            assert solver.solve("What is it?").answer == 7
+    for server in (first, second):
+        assert (len({r.attempt for r in server.requests}), len(server.requests)) == (4, 12)
+
+
+@pytest.mark.parametrize(
+    "fault", [Reply(status=500), Reply(status=404), stall(), None], ids=range(4)
+)
+def test_work_moves_off_a_server_that_fails(fault):
+    with Scripted(lambda _: final(7)) as good, Scripted(lambda _: fault) as bad:
+        cfg = {"preset": "baseline", "early_stop": 8, "stall_timeout": 1, "workers": 1}
+        with Solver({"base_url": [bad.url, good.url], **cfg}) as solver:
+            if fault is None:
+                bad.__exit__()
+            results = solver.solve_all([Problem("1", "first"), Problem("2", "second")])
+    assert [attempt.answer for result in results for attempt in result.attempts] == [7] * 16
+    assert not any("second" in request.problem for request in bad.requests)
+
+
+def test_a_server_that_is_down_at_the_start_is_noted():
+    with Scripted(None) as down:
+        pass
+    with Scripted(lambda _: final(7)) as server:
+        outcome = solve(None, base_url=[down.url, server.url])
+    assert outcome.answer == 7
+    assert down.url in outcome.notes[0]
+
+
+def test_losing_every_server_ends_the_run_and_leaves_the_problem_to_resume(tmp_path):
+    def script(request):
+        if "second" in request.problem:
+            server.probe = Reply(status=503)
+            return Reply(status=503)
+        return final(7)
+
+    problems = [Problem("1", "first"), Problem("2", "second"), Problem("3", "third")]
+    with Scripted(script) as server:
+        with Solver({"base_url": server.url, "stall_timeout": 0.5, "workers": 1}) as solver:
+            with pytest.raises(AimoError, match="no longer answers"):
+                solver.solve_all(problems, tmp_path)
+            assert len(read_trace(tmp_path).results) == 1
+            server.script = lambda _: final(8)
+            results = solver.solve_all(problems, tmp_path, resume=True)
+    assert [result.answer for result in results] == [7, 8, 8]
