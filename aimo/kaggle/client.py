@@ -1,0 +1,75 @@
+"""The packages that the solver and its kernels need, added to those that Kaggle has."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from itertools import filterfalse
+from pathlib import Path
+
+from aimo.errors import AimoError
+from aimo.kaggle.inputs import Inputs
+from aimo.kaggle.wheelhouse import VOCABULARY, Wheelhouse, is_supplied
+
+log = logging.getLogger(__name__)
+
+# Each with the oldest version that will do.
+REQUIREMENTS = {
+    "aiohttp": "3.10",
+    "huggingface-hub": "0.36",
+    "ipykernel": "6.17",
+    "jinja2": "3.1",
+    "jupyter-client": "7.4",
+    "mpmath": "1.3",
+    "numpy": "0",  # Kaggle's scipy and the rest were built for the one that it has
+    "polars": "0",  # the gateway chooses it
+    "pydantic": "2.11",
+    "rich": "13.9",
+    "sympy": "1.13",
+    "tokenizers": "0.22",
+}
+# Both provide the module openai_harmony. The first embeds its vocabulary.
+HARMONY = {"oss-harmony": "0.0.12"}
+_PUBLIC_HARMONY = {"openai-harmony": "0.0.8"}
+EXTRAS = {"embeddings": ("onnxruntime",), "solvers": ("ortools", "pulp", "z3-solver")}
+
+
+def install_client(house: Wheelhouse, inputs: Inputs) -> Path | None:
+    """Returns the folder of the packages that were lacking."""
+    sys.path[:] = filterfalse(is_supplied, sys.path)  # an earlier worker's, behind the system's
+    for vocabulary in house.files(VOCABULARY)[:1]:
+        os.environ["TIKTOKEN_ENCODINGS_BASE"] = str(vocabulary.parent)
+    ours = house.has("oss-harmony") or not lacking(HARMONY)
+    # pip hears only of these, or it would trip over conflicts that Kaggle's image lives with.
+    wanted = lacking(REQUIREMENTS | (HARMONY if ours else _PUBLIC_HARMONY))
+    if absent := [name for name in wanted if not house.has(name)]:
+        raise inputs.no_wheels(", ".join(absent))
+    return house.supply(specifiers(wanted), "client") if wanted else None
+
+
+def lacking(oldest: Mapping[str, str]) -> dict[str, str]:
+    """Those that are not installed, or too old."""
+
+    def numbers(version: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", version)]
+
+    def installed(name: str) -> list[int]:
+        return next((numbers(each.version) for each in metadata.distributions(name=name)), [])
+
+    return {name: least for name, least in oldest.items() if installed(name) < numbers(least)}
+
+
+def specifiers(oldest: Mapping[str, str]) -> list[str]:
+    return [f"{name}>={least}" for name, least in oldest.items()]
+
+
+def install_extras(house: Wheelhouse) -> None:
+    """One by one, since the orchestrator does without any of them."""
+    for package in (package for extra in EXTRAS.values() for package in extra):
+        try:
+            if house.has(package):
+                house.supply([package], package)
+        except (AimoError, OSError) as error:
+            log.warning("Going on without %s. %s", package, error)

@@ -1,0 +1,98 @@
+"""Finds what is attached to a notebook, under either of Kaggle's path styles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aimo.errors import UsageError
+from aimo.kaggle.early import Early
+
+BUNDLE = "andreasbis/aimo-3-utils"
+MODEL = "danielhanchen/gpt-oss-120b/Transformers/default/1"
+ENGINE_PINS = "engine.txt"  # only `aimo wheels` writes this
+
+# An input is at ROOT/SLUG in the old style. These come before its slug in the new one.
+_PREFIXES = ("competitions", "models/*", "notebooks/*", "datasets/*")
+_KINDS = {prefix.partition("/")[0]: len(Path(prefix).parts) for prefix in _PREFIXES}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    root: Path
+
+    def mounts(self) -> list[Path]:
+        """Each input's own folder."""
+        old = [path for path in self.root.glob("*") if path.name not in _KINDS]
+        new = [path for prefix in _PREFIXES for path in self.root.glob(f"{prefix}/*")]
+        return sorted(path for path in old + new if path.is_dir())
+
+    def locate(self, name: str) -> Path | None:
+        """A path as it is, or in the other style, or relative to the root or to any input."""
+        path = Path(name).expanduser()
+        if path.exists():
+            return path.absolute()
+        for root in (self.root, Early.input_root):
+            if path.is_relative_to(root):
+                path = path.relative_to(root)
+        if path.is_absolute() or not path.parts:
+            return None
+        parts = path.parts[_KINDS.get(path.parts[0], 0) :]
+        mounts = self.mounts()
+        places = [mount.joinpath(*parts[1:]) for mount in mounts if parts[:1] == (mount.name,)]
+        places += [mount / name for mount in mounts]
+        return next((place for place in places if place.exists()), None)
+
+    def data(self, competition: str) -> Path | None:
+        return next((mount for mount in self.mounts() if mount.name == competition), None)
+
+    def model(self, name: str, marker: str = "config.json") -> Path | None:
+        """By its path, or by a name such as openai/gpt-oss-120b; the latest version wins."""
+        slug = "" if Path(name).is_absolute() else Path(name).name.lower()
+        located = self.locate(name)
+        homes = [located] if located else [m for m in self.mounts() if m.name.lower() == slug]
+        for depth in range(4):  # a model's files are under FRAMEWORK/VARIATION/VERSION
+            if found := [f.parent for home in homes for f in home.glob("*/" * depth + marker)]:
+                return max(found, key=lambda folder: (len(folder.name), folder.name))
+        return next(iter(homes), None)
+
+    def wheels(self, chosen: str) -> list[Path]:
+        """Folders and archives of wheels, best first: ours, then those with an engine."""
+        if not chosen:
+            found = filter(None, map(_wheels_in, self.mounts()))
+            return sorted(found, key=_rank, reverse=True)
+        place = self.locate(chosen)
+        if source := place and (place if place.is_file() else _wheels_in(place)):
+            return [source]
+        raise UsageError(f"wheels_path names {chosen}, which holds no wheels. {self._attached()}")
+
+    def no_data(self, competition: str) -> UsageError:
+        return self._missing("The competition's data", "Competitions", competition, "competition")
+
+    def no_model(self, name: str) -> UsageError:
+        source = MODEL if "gpt-oss-120b" in name else "it"
+        return self._missing(f"The model {name}", "Models", source, "model")
+
+    def no_wheels(self, package: str) -> UsageError:
+        return self._missing(f"A wheelhouse with {package}", "Notebooks", BUNDLE, "kernel")
+
+    def _missing(self, what: str, tab: str, source: str, key: str) -> UsageError:
+        return UsageError(
+            f"{what} is not attached. In Kaggle's editor choose Add Input, then {tab}, and add "
+            f"{source}; or list it under {key}_sources in kernel-metadata.json. {self._attached()}"
+        )
+
+    def _attached(self) -> str:
+        names = ", ".join(mount.name for mount in self.mounts())
+        return f"{self.root} holds: {names or 'nothing'}."
+
+
+def _wheels_in(folder: Path) -> Path | None:
+    if any(folder.glob("*.whl")) or any(folder.glob("wheels/*.whl")):
+        return folder
+    return next(folder.glob("wheels.tar.gz"), None)
+
+
+def _rank(source: Path) -> tuple[bool, bool]:
+    def has(pattern: str) -> bool:
+        return any(source.glob(pattern)) or any(source.glob(f"wheels/{pattern}"))
+
+    return has(ENGINE_PINS), source.is_file() or has("vllm-*.whl")

@@ -1,0 +1,212 @@
+"""The solver inside the worker: the contest, the self-check and the validation run."""
+
+import itertools
+import logging
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from aimo.errors import AimoError, UsageError
+from aimo.kaggle.client import install_extras
+from aimo.kaggle.early import on_kaggle
+from aimo.kaggle.engine import installers
+from aimo.kaggle.inputs import Inputs
+from aimo.kaggle.messages import Call, Check, Due, Failed, Function, Job, Request, Terms, Vote
+from aimo.kaggle.wheelhouse import EMBEDDER, Wheelhouse
+from aimo.problems import read_problems
+from aimo.records import Attempt, End, Problem, Result
+from aimo.resolve import resolve
+from aimo.settings import Settings, VoteFunction
+from aimo.solve.display import ProblemLog, closing_table, show
+from aimo.solve.solver import Solver
+from aimo.trace import Ended, Event, Started
+
+log = logging.getLogger(__name__)
+
+# A model may happen to answer without its tool, so there is more than one.
+_CHECKS = (
+    Problem("self-check", "Use Python to compute pow(3, 2029, 99991).", pow(3, 2029, 99991)),
+    Problem("self-check", "Use Python to compute 271 * 314.", 271 * 314),
+    Problem("self-check", "Use Python to compute sum(range(400)).", sum(range(400))),
+)
+_CHECK_SECONDS = 300
+_RUNS = Path("runs")
+
+
+class _Solver(Solver):
+    def use(self, settings: Settings) -> None:
+        """For the runs that begin from now on. The engine and the kernels stay as they are."""
+        self._workshop = replace(self.start(), settings=settings)
+        self.settings = settings
+
+
+class Session:
+    def __init__(self, job: Job, channel: Connection, inputs: Inputs, house: Wheelhouse) -> None:
+        self._job, self._channel, self._inputs, self._house = job, channel, inputs, house
+        self._solver: _Solver | None = None
+        self._validation: list[Problem] = []
+        self._log = ProblemLog()
+        cfg = {
+            name: self._remote(value) if isinstance(value, Function) else value
+            for name, value in job.cfg.items()
+        }
+        # Kaggle's machine is thrown away after the run, and holds nothing of the user's.
+        self._settings = resolve(({"allow_unconfined": True} if on_kaggle() else {}) | cfg)
+
+    def start(self, packages: Path | None) -> None:
+        job, inputs, settings = self._job, self._inputs, self._settings
+        terms = (settings.notebook_limit, settings.server_timeout, settings.fallback_answer)
+        self._channel.send(Terms(packages, *terms))
+        self._settings = settings = _with_model(settings, inputs)
+        offline = inputs.root.is_dir() or self._house.folder
+        if offline and settings.method == "amo":
+            self._settings = settings = _with_extras(settings, inputs, self._house)
+        hidden = [inputs.root]
+        if job.rehearsal and settings.validation_file:
+            hidden.append(_validation_file(settings, inputs))
+            self._validation = read_problems(hidden[-1])
+
+        started = job.started
+        contest: dict[str, object] = {"mode": "contest", "repeats": 1}
+        if job.answered:  # what is left of the contest is one of its own
+            started = time.monotonic()
+            contest["notebook_limit"] = max(1, job.started + settings.notebook_limit - started)
+            contest["problem_count"] = max(1, settings.problem_count - job.answered)
+        folder = _new_folder("contest")
+        self._solver = solver = _Solver(
+            settings.model_copy(update=contest),
+            log_folder=folder,
+            hidden=hidden,
+            installers=installers(settings, inputs, self._house) if offline else (),
+        )
+        solver.start(self._validation)
+        try:
+            self._solve = solver.open_contest(started, folder, self._listen)
+        except OSError as error:
+            log.warning("Going on without a trace: %s", error)
+            self._solve = solver.open_contest(started, None, self._listen)
+        log.info("Ready, %.0f s after the start.", time.monotonic() - job.started)
+
+    def close(self) -> None:
+        if self._solver:
+            self._solver.close()
+
+    def handle(self, request: Request) -> int | None:
+        if isinstance(request, Problem):
+            result = self._solve(request)
+            lost = any(attempt.end is End.SERVER_ERROR for attempt in result.attempts)
+            if result.answer is None and lost:
+                raise AimoError("The model's server does not answer.")
+            return result.answer
+        assert self._solver
+        contest = self._solver.settings
+        try:
+            (self._check if isinstance(request, Check) else self._validate)(self._solver)
+        finally:
+            self._solver.use(contest)
+        return None
+
+    def _check(self, solver: _Solver) -> None:
+        """A run of its own, so that it takes nothing from the contest but its seconds."""
+        clock = {"notebook_limit": _CHECK_SECONDS, "problem_count": 1}
+        solver.use(solver.settings.model_copy(update=clock))
+        for problem in _CHECKS:
+            [result] = solver.solve_all([problem], listener=ProblemLog())
+            if not (fault := _fault(result)):
+                show("The self-check passed: the model ran Python, and a vote gave an answer.")
+                return
+        raise AimoError(f"The self-check failed: {fault}. Its attempts are listed above.")
+
+    def _validate(self, solver: _Solver) -> None:
+        if self._validation:
+            solver.use(self._settings)
+            folder = _new_folder("validation")
+            show(closing_table(solver.solve_all(self._validation, folder, listener=ProblemLog())))
+            if folder:
+                show(f"The validation's trace is in {folder}.")
+
+    def _listen(self, event: Event) -> None:
+        match event:
+            case Started():
+                self._channel.send(Due(time.monotonic() + event.deadline - event.time))
+            case Ended(attempt=attempt) if attempt.answer is not None and attempt.weight:
+                self._channel.send(Vote(attempt.answer, attempt.weight))
+        self._log(event)
+
+    def _remote(self, function: Function) -> VoteFunction:
+        def call(attempts: Sequence[Attempt]) -> int | None:
+            self._channel.send(Call(function.field, tuple(attempts)))
+            if isinstance(reply := self._channel.recv(), Failed):
+                raise AimoError(reply.reason)
+            answer: int | None = reply.answer
+            return answer
+
+        call.__name__ = function.name
+        return call
+
+
+def _with_model(settings: Settings, inputs: Inputs) -> Settings:
+    name = settings.model_path
+    if settings.base_url or not inputs.root.is_dir():
+        return settings
+    if on_kaggle() and settings.profile == "cpu":
+        raise UsageError("There is no GPU. In Kaggle's editor choose Settings, Accelerator, H100.")
+    if folder := inputs.model(name):
+        return settings.model_copy(update={"model_path": str(folder)})
+    if settings.profile == "cpu" and not Path(name).is_absolute():
+        return settings  # a trial on one's own machine, which can download it
+    raise inputs.no_model(name)
+
+
+def _with_extras(settings: Settings, inputs: Inputs, house: Wheelhouse) -> Settings:
+    """The orchestrator's optional packages and its embedding model, as far as they are there."""
+    install_extras(house)
+    if name := settings.embedding_path:
+        folder = inputs.model(name, "tokenizer.json")
+    else:
+        folder = next((weights.parent for weights in house.files(EMBEDDER)), None)
+    path = str(folder) if folder and find_spec("onnxruntime") else None
+    if name and not path:
+        log.warning("Going on without embedding_path: it, or onnxruntime, is not attached.")
+    return settings.model_copy(update={"embedding_path": path})
+
+
+def _validation_file(settings: Settings, inputs: Inputs) -> Path:
+    if path := inputs.locate(settings.validation_file or ""):
+        return path
+    raise UsageError(
+        f"validation_file names {settings.validation_file}, which is neither in the working folder "
+        f"nor in an input under {inputs.root}. Upload it as a dataset, and attach that."
+    )
+
+
+def _fault(result: Result) -> str | None:
+    if not any(attempt.python_calls > attempt.python_errors for attempt in result.attempts):
+        return "no attempt ran Python without an error"
+    if result.answer is None:
+        return "no attempt gave an answer"
+    if result.verdict.reason == "method failed":
+        return "the method or the vote function raised an error"
+    return None
+
+
+def _new_folder(name: str) -> Path | None:
+    """One that no run has used, or None on a full or read-only disk."""
+    try:
+        _RUNS.mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            folder = _RUNS / (name if number == 1 else f"{name}-{number}")
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"room")
+    except OSError as error:
+        log.warning("Going on without a trace: %s", error)
+        return None
+    return folder

@@ -1,0 +1,146 @@
+"""A folder of wheels, and offline installs from it that leave the system's packages alone."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Self
+
+from aimo.errors import AimoError, UsageError
+
+log = logging.getLogger(__name__)
+
+VOCABULARY = "o200k_base.tiktoken"
+EMBEDDER = "model.onnx"  # with its tokenizer.json beside it
+
+
+@dataclass(frozen=True)
+class Wheelhouse:
+    """Its files lie in `folder` or one level down. Without a folder it is empty."""
+
+    folder: Path | None = None
+
+    @classmethod
+    def open(cls, source: Path) -> Self:
+        if source.is_dir():
+            return cls(source)
+
+        def unpack(folder: Path) -> None:
+            try:
+                with tarfile.open(source) as archive:
+                    archive.extractall(folder, filter="data")
+            except (tarfile.TarError, EOFError, zlib.error) as error:
+                raise UsageError(f"{source} is not a whole archive of wheels: {error}") from None
+
+        status = source.stat()
+        return cls(made_once(source.name, (source, status.st_size, status.st_mtime), unpack))
+
+    def files(self, pattern: str) -> list[Path]:
+        if not self.folder:
+            return []
+        return sorted([*self.folder.glob(pattern), *self.folder.glob(f"*/{pattern}")])
+
+    def has(self, package: str) -> bool:
+        prefix = f"{package.replace('-', '_')}-"
+        return any(wheel.name.lower().startswith(prefix) for wheel in self.files("*.whl"))
+
+    def links(self) -> list[str]:
+        folders = sorted({wheel.parent for wheel in self.files("*.whl")})
+        return ["--no-index", *(f"--find-links={folder}" for folder in folders)]
+
+    def uv(self) -> str | None:
+        """The wheelhouse's own uv or else the machine's, which installs far sooner than pip."""
+        for wheel in self.files("uv-*.whl")[-1:]:
+
+            def extract(folder: Path, wheel: Path = wheel) -> None:
+                with zipfile.ZipFile(wheel) as archive:
+                    [program] = [name for name in archive.namelist() if name.endswith("scripts/uv")]
+                    (folder / "uv").write_bytes(archive.read(program))
+                (folder / "uv").chmod(0o755)
+
+            return str(made_once("uv", wheel.name, extract) / "uv")
+        return shutil.which("uv")
+
+    def supply(self, requirements: Sequence[str], name: str) -> Path | None:
+        """Put these, and what else they lack here, in a folder at the head of the import path."""
+        plan = [*pip(), "install", "--dry-run", "--quiet", "--report=-", *self.links()]
+        report = offline([*plan, *requirements], list(filter(is_supplied, sys.path)))
+        wheels = [item["download_info"]["url"] for item in json.loads(report)["install"]]
+        if not wheels:
+            return None
+
+        def install(folder: Path) -> None:
+            offline([*pip(), "install", "--no-index", "--no-deps", f"--target={folder}", *wheels])
+
+        folder = made_once(name, sorted(wheels), install)
+        sys.path.insert(0, str(folder))
+        return folder
+
+
+def made_once(name: str, key: object, make: Callable[[Path], None]) -> Path:
+    """A folder in the cache, which a second run or a second try finds ready."""
+    digest = hashlib.sha256(repr((sys.executable, sys.version, key)).encode()).hexdigest()
+    folder = _cache() / f"{name}-{digest[:10]}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{folder}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            began = time.monotonic()
+            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted try left
+            folder.mkdir()
+            try:
+                make(folder)
+            except (AimoError, OSError):
+                shutil.rmtree(folder, ignore_errors=True)  # a fallback may need the room
+                raise
+            (folder / "complete").touch()
+            log.info("Set up %s in %.0f s.", name, time.monotonic() - began)
+    return folder
+
+
+def pip() -> list[str]:
+    """pip's command. An environment without it can run the copy that comes with Python."""
+    bundled = Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled").glob("pip-*.whl")
+    if not find_spec("pip") and (wheel := next(bundled, None)):
+        return [sys.executable, str(wheel / "pip")]
+    return [sys.executable, "-m", "pip"]
+
+
+def offline(command: Sequence[str], import_path: Sequence[str] = ()) -> str:
+    """Run an installer, without the machine's settings for it, which may name other sources."""
+    env = {name: text for name, text in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
+    env |= {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_BREAK_SYSTEM_PACKAGES": "1",  # or it refuses even a dry run; none is ever changed
+        "PIP_NO_CACHE_DIR": "1",
+        "PYTHONPATH": os.pathsep.join(filter(None, [*import_path, env.get("PYTHONPATH")])),
+        "UV_NO_CONFIG": "1",
+        "UV_NO_CACHE": "1",
+        "UV_OFFLINE": "1",
+    }
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise AimoError(f"Installing from the wheelhouse failed:\n{done.stderr.strip()[-1500:]}")
+    return done.stdout
+
+
+def is_supplied(folder: str) -> bool:
+    return Path(folder).parent == _cache()
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "aimo", "kaggle")

@@ -1,0 +1,86 @@
+"""A mock of Kaggle's input folder, small wheels to put in it, and a model for its problems."""
+
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import polars as pl
+
+from aimo.kaggle.early import Early
+from tests.scripted import call, final
+
+TEST = 'id,problem\n000aaa,"Use Python to compute 6 * 7."\n111bbb,"Use Python to compute 2**10."\n'
+ANSWERS = {"000aaa": 42, "111bbb": 1024}
+
+
+def calculator(request):
+    """Runs the expression that the problem names, and boxes what it prints."""
+    if request.turn:
+        return final(request.output)
+    return call(f"print({re.search(r'compute (.*)[.]', request.problem)[1]})")
+
+
+def submitted(folder):
+    return dict(pl.read_parquet(folder / "submission.parquet").rows())
+
+
+class Mock:
+    """`style` is "old" or "new". Each method attaches an input, and returns its folder."""
+
+    def __init__(self, root, style="new"):
+        self.root, self._style = root, style
+        root.mkdir(parents=True, exist_ok=True)
+
+    def attach(self, prefix, name):
+        folder = self.root / (prefix if self._style == "new" else "") / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def data(self, gateway=True):
+        folder = self.attach("competitions", Early.competition)
+        for name in ("test.csv", "hidden.csv"):
+            (folder / name).write_text(TEST)
+        if gateway:
+            package = folder / "kaggle_evaluation"
+            package.mkdir()
+            (package / "__init__.py").touch()
+            source = Path(__file__).with_name("stand_in_gateway.py")
+            shutil.copy(source, package / "aimo_3_inference_server.py")
+        return folder
+
+    def model(self, version=1):
+        folder = self.attach("models/danielhanchen", f"gpt-oss-120b/transformers/default/{version}")
+        (folder / "config.json").write_text("{}")
+        return folder
+
+    def bundle(self):
+        return self.attach("notebooks/andreasbis", "aimo-3-utils")
+
+    def dataset(self, name):
+        return self.attach("datasets/someone", name)
+
+
+def wheel(folder, name, version="1.0", requires=(), files=None):
+    info = f"{name}-{version}.dist-info"
+    about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    content = (files or {f"{name}/__init__.py": f"version = {version!r}\n"}) | {
+        f"{info}/METADATA": about + "".join(f"Requires-Dist: {each}\n" for each in requires),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    content[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*content, f"{info}/RECORD"])
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        for path, text in content.items():
+            archive.writestr(path, text)
+
+
+def engine_wheel(folder, fake):
+    """A vLLM that notes where it is installed and what it can import, and then becomes `fake`."""
+    main = (
+        "import importlib.util, os, sys\n"
+        "seen = [name for name in ('trl', 'matplotlib') if importlib.util.find_spec(name)]\n"
+        "os.environ.update(PREFIX=sys.prefix, SEEN=' '.join(seen))\n"
+        f"os.execv({str(fake.python)!r}, ['python', *sys.argv[1:]])\n"
+    )
+    wheel(folder, "vllm", "0.11.2", files={"vllm/entrypoints/openai/api_server.py": main})

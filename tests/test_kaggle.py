@@ -1,0 +1,150 @@
+"""`predict` and the entry point, with a real worker process, kernels and HTTP server."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import psutil
+import pytest
+
+from aimo.errors import AimoError, UsageError
+from aimo.kaggle import contestant as contestants
+from aimo.kaggle.contestant import Contestant
+from aimo.kaggle.entry import predictor, run
+from aimo.trace import read_trace
+from tests.fake_engine import FakeEngine
+from tests.kaggle_mock import ANSWERS, Mock, calculator, submitted
+from tests.scripted import Scripted, final
+from tests.support import ONE, ROOT, eventually
+
+SMALL = {**ONE, "workers": 1, "fallback_answer": 77}
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    yield
+    for name in [name for name in sys.modules if name.startswith("kaggle_evaluation")]:
+        del sys.modules[name]
+
+
+def ask(contestant, key, expression, *truth):
+    text = expression and f"Use Python to compute {expression}."
+    columns = (pl.Series([value]) for value in (key, text, *truth))
+    frame = predictor(contestant)(*columns)
+    assert frame.columns == ["id", "answer"] and frame["id"].to_list() == [key]
+    return frame["answer"].item()
+
+
+def worker():
+    children = psutil.Process().children()
+    [found] = [child for child in children if "aimo.kaggle.worker" in " ".join(child.cmdline())]
+    return found
+
+
+def solved(folder):
+    return [result.problem.id for result in read_trace(Path("runs", folder)).results]
+
+
+def test_a_contest_goes_on_whatever_happens_to_the_solver(monkeypatch, caplog):
+    def vote(attempts):
+        if attempts[0].answer == 13:
+            worker().kill()
+        return attempts[0].answer + 1000
+
+    with Scripted(calculator) as server:
+        cfg = {**SMALL, "base_url": server.url, "vote": vote, "mode": "batch", "repeats": 3}
+        with closing(Contestant(cfg)) as contestant:
+            assert ask(contestant, "a", "6 * 7", 98765) == 1042
+            assert not any("98765" in request.prompt for request in server.requests)
+            asked = len(server.requests)
+            assert ask(contestant, "a", "6 * 7") == 1042
+            assert len(server.requests) == asked
+            assert ask(contestant, 7, "2 + 3") == 1005
+            assert ask(contestant, "blank", None) == 77
+            assert "Problem blank gets the fallback answer, 77" in caplog.text
+            assert ask(contestant, "dies", "13") == 13  # the votes so far
+
+            assert ask(contestant, "b", "1 + 1") == 1002
+            monkeypatch.setattr(contestants, "_GRACE_SECONDS", 0.1)
+            hung = worker()
+            hung.send_signal(signal.SIGSTOP)
+            assert ask(contestant, "hangs", "1") == 77
+            assert eventually(lambda: not hung.is_running())
+
+    assert (solved("contest"), solved("contest-2")) == (["a", "7"], ["b"])
+    first, second = (read_trace(Path("runs", name)).header for name in ("contest", "contest-2"))
+    assert (first.settings["mode"], first.settings["repeats"]) == ("contest", 1)
+    assert second.settings["problem_count"] == 46
+    assert second.clock < first.clock
+
+
+def test_problems_get_replies_when_the_clock_runs_out_during_loading(tmp_path, caplog):
+    engine = FakeEngine(tmp_path / "engine", "mute")
+    with closing(Contestant({**SMALL, **engine.cfg, "notebook_limit": 0.3})) as contestant:
+        assert [ask(contestant, key, "1") for key in "abc"] == [77] * 3
+    assert "The clock has run out" in caplog.text
+    assert eventually(lambda: not engine.survivors)
+
+
+def test_predict_never_raises(caplog):
+    with closing(Contestant({"fallback_answer": 5, "atempts": 3})) as contestant:
+        assert ask(contestant, "a", "1") == 5
+        assert "Did you mean attempts?" in caplog.text
+        assert predictor(contestant)(pl.Series([]), None)["answer"].item() == 5
+
+
+def test_a_rehearsal_checks_then_uses_the_gateway_then_validates(tmp_path, capsys):
+    mock = Mock(tmp_path / "input")
+    mock.data()
+    (mock.dataset("mine") / "hard.csv").write_text("id,problem,answer\nv,Now compute 3 * 3.,9\n")
+    Path("submission.parquet").write_text("earlier")
+    with Scripted(calculator) as server:
+        cfg = {**SMALL, "base_url": server.url, "input_root": mock.root}
+        contestant = Contestant(cfg | {"validation_file": "hard.csv", "repeats": 2})
+        run(contestant, predictor(contestant))
+    assert submitted(tmp_path) == ANSWERS
+    assert Path("submission.1.parquet").read_text() == "earlier"
+    assert (solved("contest"), solved("validation")) == (["111bbb", "000aaa"], ["v", "v"])
+    assert "Score: 2/2" in capsys.readouterr().out
+
+
+def test_the_self_check_needs_a_tool_call():
+    with Scripted(lambda _: final(1)) as server:
+        contestant = Contestant({**SMALL, "base_url": server.url})
+        with pytest.raises(AimoError, match="self-check failed: no attempt ran Python"):
+            run(contestant, predictor(contestant), ROOT / "reference.csv")
+    assert not Path("submission.parquet").exists()
+
+
+def test_missing_inputs_are_named(tmp_path):
+    mock = Mock(tmp_path / "input")
+    contestant = Contestant({"input_root": mock.root, "profile": "h100"})
+    with pytest.raises(UsageError, match=r"competition's data is not attached.*Add Input"):
+        run(contestant, predictor(contestant))
+    mock.data()
+    with pytest.raises(UsageError, match="Models, and add danielhanchen/gpt-oss-120b"):
+        run(contestant, predictor(contestant))
+
+
+def test_a_rerun_is_served_at_once_tries_again_and_needs_no_room_for_a_trace(tmp_path):
+    engine = FakeEngine(tmp_path / "engine", "exit", "exit", "exit", "ok")
+    mock = Mock(tmp_path / "input", "old")
+    mock.data()
+    model = mock.model()
+    Path("runs").touch()  # no folder can be made there
+    cfg = SMALL | engine.cfg | {"input_root": mock.root, "model_path": "openai/gpt-oss-120b"}
+    env = {f"AIMO_{name.upper()}": str(value) for name, value in cfg.items()}
+    env |= {"KAGGLE_IS_COMPETITION_RERUN": "1", "TMPDIR": str(tmp_path)}
+    script = [sys.executable, ROOT / "aimo_solver.py"]
+    output = subprocess.check_output(script, env=os.environ | env, text=True)
+    assert submitted(tmp_path) == dict.fromkeys(ANSWERS, 42)
+    assert output.index("The gateway is served") < output.index("Ready")
+    assert str(model) in engine.launches[-1]["arguments"]
+    assert not engine.survivors
