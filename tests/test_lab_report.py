@@ -80,6 +80,11 @@ def test_each_miss_has_its_cause(tmp_path, attempts, reason, cause):
     assert found["misses"] == {cause: 1}
 
 
+def test_a_problem_where_nothing_finished_still_counts(tmp_path):
+    found = report(Recording(tmp_path).add("a", 1, [1]).add("b", 1, [CANCELLED], reason="deadline"))
+    assert found["score"]["at_k"] == [{"k": 1, "passed": 0.5, "majority": 0.5, "short": 1}]
+
+
 def test_zero_is_an_answer(tmp_path):
     found = report(Recording(tmp_path).add("a", 0, [0, 0]).add("b", 0, [None]))
     assert [outcome["miss"] for outcome in found["outcomes"]] == [None, "never found"]

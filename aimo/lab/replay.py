@@ -154,9 +154,9 @@ class _Rerun:
             return
         attempt = self._waiting.pop()
         delay = max(0.0, self._now - attempt.started)
-        self._running.append(
-            replace(attempt, started=attempt.started + delay, ended=attempt.ended + delay)
-        )
+        if delay:
+            attempt = replace(attempt, started=self._now, ended=attempt.ended + delay)
+        self._running.append(attempt)
 
     def _advance(self, until: float) -> bool:
         """Go on to the next ending that is known, or to `until` if that is sooner."""

@@ -192,7 +192,7 @@ def _score(groups: Sequence[Sequence[Result]]) -> Score:
         right=sum(shares),
         accuracy=stats.accuracy(shares),
         two_runs=_two_runs([group for group in groups if len(group) > 1]),
-        at_k=_at_k([sample for sample in samples if sample.answers]),
+        at_k=_at_k(samples),
         pass_1_low=stats.mean_of(sample.pass_1(cancelled_right=False) for sample in samples),
         pass_1_high=stats.mean_of(sample.pass_1(cancelled_right=True) for sample in samples),
         wrong_agreement=stats.mean_of(sample.wrong_agreement() for sample in samples),

@@ -71,7 +71,7 @@ async function applySearch() {
   if (search.value.trim() === state.query) return;
   setQuery(search.value.trim());
   if (byId("problems")) drawProblems();
-  else if (parentHref === "#") location.hash = "#";
+  else if (parentHref === "#" && state.query) location.hash = "#";
   else
     await route().then(() => document.querySelector("mark")?.scrollIntoView({ block: "center" }));
   byId("progress")?.replaceChildren();

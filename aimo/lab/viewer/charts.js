@@ -22,7 +22,6 @@ function pin(kind, time, span, title) {
 /** Problems on the run's clock. Those that overlap, as in batch mode, get lanes of their own. */
 function timeline() {
   const used = most(entries.map((entry) => entry.ended));
-  const { clock } = run.header;
   const limited = clock != null && clock < 3 * used;
   const span = Math.max(used, limited ? clock : 0) || 1;
   const busyUntil = [];

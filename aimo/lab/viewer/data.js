@@ -8,6 +8,7 @@ const causes = new Map(run.report.outcomes.map((o) => [keyOf(o.id, o.repeat), o]
 const notesOf = Map.groupBy(run.notes, (note) =>
   note.id == null ? null : keyOf(note.id, note.repeat),
 );
+const clock = run.header.settings.mode === "batch" ? null : run.header.clock;
 const repeated = run.entries.some((entry) => entry.repeat > 0);
 
 /** How an answer looks: its colour class. */
@@ -23,7 +24,7 @@ const entries = run.entries.map((entry, number) => {
     ...entry,
     number,
     href: `#/${encodeURIComponent(problem.id)}/${repeat}`,
-    label: repeated ? `${problem.id} · ${repeat + 1}` : problem.id,
+    label: repeated ? `${problem.id} (repeat ${repeat + 1})` : problem.id,
     attempts: attempts.toSorted((a, b) => a.index - b.index),
     ended: entry.ended ?? most([entry.started, ...attempts.map((attempt) => attempt.ended)]),
     kind: !verdict ? "open" : outcome.miss ? "wrong" : kindOf(verdict.answer, problem.truth),

@@ -21,7 +21,6 @@ function badges(entry) {
 function headline({ score, finished, outcomes, ...report }) {
   const [first, last] = [score?.at_k[0], score?.at_k.at(-1)];
   const answered = outcomes.filter((outcome) => outcome.answer != null).length;
-  const { clock } = run.header;
   return html(
     "div.tiles",
     score
@@ -39,13 +38,7 @@ function headline({ score, finished, outcomes, ...report }) {
       report.python_calls.toLocaleString("en"),
       `${plural(report.python_errors, "error")}, ${report.python_timeouts} timed out`,
     ),
-    tile(
-      "Time",
-      duration(report.seconds),
-      run.header.settings.mode === "batch" || clock == null
-        ? "batch mode"
-        : `of ${duration(clock)}`,
-    ),
+    tile("Time", duration(report.seconds), clock == null ? "batch mode" : `of ${duration(clock)}`),
   );
 }
 
@@ -160,7 +153,7 @@ function sidebar({ report, header }) {
       Object.entries(tally).map(([name, value]) => ({
         label: words(name),
         value,
-        detail: value,
+        detail: value.toLocaleString("en"),
         kind,
       })),
     );

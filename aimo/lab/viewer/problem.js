@@ -61,7 +61,7 @@ function attemptRow(entry, attempt, span) {
     html(
       "span.number.extra",
       attempt.python_calls,
-      attempt.python_errors > 0 && html("span.failed", ` ✗${attempt.python_errors}`),
+      attempt.python_errors > 0 && html("span.failed", ` (${attempt.python_errors})`),
     ),
   );
 }
@@ -71,7 +71,9 @@ function attemptChart(entry) {
   const took = entry.ended - entry.started;
   const allowed = entry.deadline - entry.started;
   const span = (allowed > took && allowed < 1.3 * took ? allowed : took) || 1;
-  const heads = ["Tokens", "Entropy", "Python"].map((name) => html("span.number.extra", name));
+  const heads = ["Tokens", "Entropy", "Calls (failed)"].map((name) =>
+    html("span.number.extra", name),
+  );
   return [
     html(
       "div.attempt.heads",

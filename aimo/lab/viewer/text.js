@@ -28,7 +28,8 @@ const LAYOUT = [
 ];
 
 const anyOf = (patterns, flags) => new RegExp(patterns.map((p) => p.source).join("|"), flags);
-const PROSE = anyOf([...DISPLAY, ...INLINE, ...LAYOUT], "gm");
+const PUNCTUATED = new RegExp(`(?:${anyOf(INLINE).source})(?<punctuation>[.,;:?])?`);
+const PROSE = anyOf([...DISPLAY, PUNCTUATED, ...LAYOUT], "gm");
 
 /** The text as nodes: `render` gives one for each match's groups, and the rest stays as it is. */
 function decorate(text, pattern, render) {
@@ -48,7 +49,8 @@ function prose(text, flat = false) {
   return decorate(text, PROSE, (found) => {
     const display = found.display ?? found.dollars ?? found.environment;
     const inline = found.inline ?? found.tight ?? found.loose ?? found.box;
-    if (display || inline) return renderMaths(display ?? inline, display && !flat);
+    if (display) return renderMaths(display, !flat);
+    if (inline) return html("span.unbroken", renderMaths(inline), found.punctuation);
     if (found.fence != null) return html(flat ? "code" : "code.block", found.fence);
     if (found.code) return html("code", found.code);
     if (found.heading) return html(flat ? "b" : "b.block.heading", prose(found.heading, true));
