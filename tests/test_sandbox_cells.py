@@ -213,7 +213,7 @@ def test_the_next_attempt_sees_nothing_of_the_last(box):
 def test_recorded_cells_give_their_recorded_output(data_dir):
     conversations = recorded_cells.read(data_dir / "conversations.jsonl")
     quick = [cells[:2] for cells in conversations[::5]]
-    settings = Settings(workers=2, jupyter_timeout=30, allow_unconfined=True)
+    settings = Settings(workers=2, jupyter_timeout=2, allow_unconfined=True)
     kinds = Counter(result.kind for result in asyncio.run(recorded_cells.replay(quick, settings)))
     assert kinds[recorded_cells.SAME] >= 18 and not kinds["different"]
 

@@ -88,6 +88,8 @@ class _Parent:
                     )
 
     def clear_up(self) -> None:
+        with suppress(OSError):  # first, so that the solver hands out no kernel that is doomed
+            self._solver.shutdown(socket.SHUT_RDWR)
         for pid in self._kernels:
             kill_group(pid)
         for pid in self._kernels:

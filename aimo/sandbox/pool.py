@@ -102,8 +102,11 @@ class KernelPool:
         self._waiting += 1
         try:
             async with self._deadline(), self._queue:
-                await self._until_ready(1)
-                return self._ready.popleft()
+                while True:
+                    await self._until_ready(1)
+                    if not (process := self._ready.popleft()).ended.done():
+                        return process
+                    process.close()
         finally:
             self._waiting -= 1
             asyncio.get_running_loop().call_soon(self._refill)
