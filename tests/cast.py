@@ -1,5 +1,6 @@
 """A scripted server that plays every role of the second look and the orchestrator."""
 
+import asyncio
 import json
 import re
 from collections import defaultdict
@@ -13,11 +14,13 @@ from aimo import Solver
 from aimo.orchestra import prompts
 from aimo.prompts import NO_BOX
 from aimo.records import Problem
+from aimo.resolve import resolve
 from aimo.solve.look import ACCOUNT
-from aimo.trace import Note, Transcript, read_events
+from aimo.trace import Note, Started, Transcript, read_events
 from tests.scripted import Reply, Scripted, final, say
 from tests.support import Outcome
 
+NO_FLAGS = dict.fromkeys(("large_numbers", "timeout_risk", "adversarial", "find_all"), False)
 _SIGNS = {  # in the last user message
     "scout": prompts.SCOUT,
     "planner": prompts.PLANNER,
@@ -59,7 +62,7 @@ def form(request, **fields):
 
 
 def scouts(**fields):
-    return lambda request, _: form(request, domain="algebra", asked="a number", **fields)
+    return lambda request, _: form(request, domain="algebra", asked="a number", **NO_FLAGS | fields)
 
 
 def verifiers(confidences, **reply):
@@ -101,26 +104,56 @@ class Cast:
 
 @dataclass
 class Stage:
-    """One solver for many casts, since starting it takes longer than a scripted problem."""
+    """One solver for many casts, since starting it takes longer than a scripted problem.
+
+    While every attempt is stalled, the run's clock leaps ahead. So a test of a deadline is quick,
+    and does not depend on the machine's load.
+    """
 
     server: Scripted
     solver: Solver
 
     def play(self, cast, text="What is it?"):
-        self.server.script = cast
+        stalled = set()
+
+        def script(request):
+            reply = cast(request)
+            if isinstance(reply, Reply) and reply.fault == "stall":
+                stalled.add((request.attempt, len(request.ids + request.codec.encode(reply.text))))
+            return reply
+
+        def tick(run):
+            for context in run.open:
+                waiting = {(each.index, len(each.conversation.ids)) for each in context.running}
+                if waiting and waiting <= stalled:
+                    self.skip(4)
+                    context._changed.set()
+            if self.solver.run is run:
+                asyncio.get_running_loop().call_later(0.002, tick, run)
+
+        def listen(event):
+            if isinstance(event, Started):
+                tick(self.solver.run)
+
+        self.server.script = script
         self.server.requests, self.server.most_streams = [], 0
         with TemporaryDirectory() as out:
-            [result] = self.solver.solve_all([Problem("p", text)], out)
+            [result] = self.solver.solve_all([Problem("p", text)], out, listener=listen)
             events = list(read_events(Path(out), transcripts=True))
         transcripts = {e.index: e.messages for e in events if isinstance(e, Transcript)}
         notes = [event.text for event in events if isinstance(event, Note)]
         return Outcome(result, self.server.requests, transcripts, notes)
 
+    def skip(self, seconds):
+        self.solver.run._zero -= seconds
+
 
 @contextmanager
-def stage(**cfg):
-    with Scripted(None) as server, Solver({"base_url": server.url, "workers": 1, **cfg}) as solver:
-        yield Stage(server, solver)
+def stage(cfg=None, **overrides):
+    with Scripted(None) as server:
+        settings = resolve(cfg, {"base_url": server.url, "workers": 1, **overrides})
+        with Solver(settings) as solver:
+            yield Stage(server, solver)
 
 
 def in_role(outcome, role):

@@ -41,7 +41,7 @@ def without_embeddings(monkeypatch, request):
 @pytest.fixture(scope="module")
 def amo():
     """Batch mode has the table's top row: 8 solvers or a beam, and a quorum of 5."""
-    with stage(**AMO, mode="batch") as shared:
+    with stage(**AMO, mode="batch", high_problem_timeout=300) as shared:
         yield shared
 
 
@@ -116,17 +116,17 @@ def test_scouts_and_planners_shape_the_solvers_prompts(amo):
 
 def test_a_correction_is_appended_without_changing_any_earlier_id():
     correction = next(flaw.correction for flaw in REGISTRY if flaw.name == "guess")
-    text = THINKING + "I will just guess. " + "so " * 1000
+    text = THINKING + filler(3000) + " I will just guess. " + filler(5000)
 
     def solver(request, _):
         if correction in request.prompt:
             return "<|end|><|start|>assistant" + final(4)
-        return Reply(text, chunk=600, pace=5)
+        return Reply(text, chunk=600, pace=0.02)
 
     with stage(steering="flaws", attempts=1, max_attempts=1) as alone:
         outcome = alone.play(Cast(solver=solver))
     first, second = outcome.requests
-    sampled = first.codec.encode(text)[:600]
+    sampled = first.codec.encode(text)[:3600]
     assert second.ids == first.ids + sampled + first.codec.encode(f"\n\nWait. {correction}")
     assert outcome.answer == 4
 
@@ -198,22 +198,16 @@ def test_resolvers_that_disagree_with_everyone_have_no_say(amo):
     assert amo.play(cast).answer == 8
 
 
-@pytest.fixture(scope="module")
-def hurried():
-    with stage(**AMO, high_problem_timeout=2) as shared:
-        yield shared
-
-
-def test_helpers_that_never_reply_leave_the_vote(hurried):
+def test_helpers_that_never_reply_leave_the_vote(amo):
     silent = dict.fromkeys(HELPERS, answers(stall()))
-    assert hurried.play(Cast(solver=answers(8, 8, 8, 8, 1, 1, 1, 2), **silent)).answer == 8
+    assert amo.play(Cast(solver=answers(8, 8, 8, 8, 1, 1, 1, 2), **silent)).answer == 8
 
 
-def test_the_evidence_counts_when_the_deadline_cuts_the_resolvers_off(hurried):
+def test_the_evidence_counts_when_the_deadline_cuts_the_resolvers_off(amo):
     solver = answers(1055, 1055, 1055, 1055, 2079, *[stall()] * 3)
     verifier = verifiers({1055: 0.95, 2079: 0.8})
     cast = Cast(scout=MAXIMUM, solver=solver, verifier=verifier, resolver=answers(stall()))
-    assert hurried.play(cast, "Find the maximum of k.").answer == 2079
+    assert amo.play(cast, "Find the maximum of k.").answer == 2079
     assert len({each.attempt for each in cast.requests["resolver"]}) == 2
 
 
@@ -235,14 +229,15 @@ def test_the_tiers_follow_the_clock():
 
 def test_the_users_limits_hold_and_a_run_resumes(tmp_path):
     problems = [Problem(name, f"{name}?") for name in "ab"]
-    with stage(preset="amo", attempts=3, max_attempts=2, attempt_tokens=100) as small:
+    limits = {"attempts": 3, "max_attempts": 2, "attempt_tokens": 100, "first_temperature": 0}
+    with stage(preset="amo", **limits) as small:
         small.server.script = Cast(scout=scouts(adversarial=True), solver=answers(later(5, 0.02)))
         small.solver.solve_all(problems, tmp_path)
         trace = tmp_path / "trace.jsonl"
         trace.write_text(trace.read_text().rpartition('{"type":"verdict"')[0])
         results = small.solver.solve_all(problems, tmp_path, resume=True)
     assert [result.answer for result in results] == [5, 5]
-    assert sum(each.role == "solver" for each in results[1].attempts) == 2
+    assert sorted(a.temperature for a in results[1].attempts if a.role == "solver") == [0, 1]
     assert small.server.most_streams <= 3
     assert max(request.body["max_tokens"] for request in small.server.requests) == 100
 

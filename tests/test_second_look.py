@@ -64,7 +64,7 @@ def test_four_attempts_see_every_leader_and_each_sees_at_most_three(votes):
 
 @pytest.fixture(scope="module")
 def looking():
-    with stage(**LOOK) as shared:
+    with stage(**LOOK, high_problem_timeout=300) as shared:
         yield shared
 
 
@@ -91,10 +91,13 @@ def test_agreement_costs_nothing_more(looking):
     assert {each.role for each in outcome.attempts} == {"solver"}
 
 
-@pytest.mark.parametrize("reply", [say("Pass."), Reply("refused", status=400)])
-def test_a_failed_look_leaves_the_plain_vote(looking, reply):
+@pytest.mark.parametrize(
+    ("account", "reply"),
+    [(stall("First, I"), say("Pass.")), (Reply("refused", status=400),) * 2],
+)
+def test_a_failed_look_leaves_the_plain_vote(looking, account, reply):
     solver = answers(*map(sure, [1, 1, 2, 3, 4, 5, 6, 7]))
-    cast = Cast(solver=solver, looker=answers(reply), summariser=answers(Reply("no", status=400)))
+    cast = Cast(solver=solver, looker=answers(reply), summariser=answers(account))
     outcome = looking.play(cast)
     assert outcome.answer == 1
     assert "Candidate 1:\n\\boxed{1}" in cast.requests["looker"][0].problem
@@ -107,26 +110,24 @@ def test_the_early_sign_starts_the_look_beside_the_running_solvers(looking):
     assert sum(each.end is End.CANCELLED for each in in_role(outcome, "solver")) == 4
 
 
-@pytest.fixture(scope="module")
-def hurried():
-    with stage(**LOOK, high_problem_timeout=1.6) as shared:
-        yield shared
-
-
-def test_stragglers_leave_the_look_time_and_a_late_look_has_no_say(hurried):
+def test_stragglers_leave_the_look_time_and_a_late_look_has_no_say(looking):
     def late(request, _):
         return "99}<|return|>" if request.forced else stall()
 
     solver = answers(*map(sure, [1, 2, 3, 4]), *[stall()] * 4)
-    outcome = hurried.play(Cast(solver=solver, looker=late))
+    outcome = looking.play(Cast(solver=solver, looker=late))
     assert len(in_role(outcome, "checker")) == 4
     assert outcome.answer in (1, 2, 3, 4)
     assert 99 not in [each.answer for each in outcome.result.verdict.tally]
 
 
-def test_without_time_it_stops_and_is_unsure():
-    with stage(**LOOK | {"max_attempts": 4}, high_problem_timeout=2) as short:
-        outcome = short.play(Cast(solver=answers(*(sure(n, delay=1.25) for n in (1, 2, 3, 4)))))
+def test_without_time_it_stops_and_is_unsure(looking):
+    def slow(request, number):
+        looking.skip(0 if number else 250)
+        return DIVERGENT(request, number)
+
+    outcome = looking.play(Cast(solver=slow))
+    assert any("no time" in note for note in outcome.notes)
     assert outcome.result.verdict.unsure
     assert {each.role for each in outcome.attempts} == {"solver"}
 

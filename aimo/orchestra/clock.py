@@ -1,6 +1,5 @@
 """The deck clock: how long a problem may take, and what it may use. It is pure."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -8,6 +7,7 @@ from math import ceil, inf
 from statistics import fmean
 
 from aimo.policy.plan import Decision
+from aimo.policy.stop import standing_of
 from aimo.records import SOLVER, Attempt, Result
 from aimo.settings import Settings
 
@@ -118,11 +118,10 @@ class Deck:
 
     def learn(self, result: Result) -> None:
         seconds = result.ended - result.started
-        solved = (each for each in result.attempts if each.role == SOLVER and not each.forced)
-        votes = Counter(each.answer for each in solved if each.answer is not None)
+        votes = standing_of([each for each in result.attempts if each.role == SOLVER])
         if seconds > _HARD_SECONDS * self._scale:
             tier = Tier.HARD
-        elif votes and max(votes.values()) >= 0.8 * votes.total():
+        elif votes.first and votes.first >= 0.8 * len(votes.answers):
             tier = Tier.EASY
         else:
             tier = Tier.MEDIUM

@@ -15,6 +15,7 @@ from aimo.errors import UsageError
 Vectors = NDArray[np.float64]  # one row for each text, of length 1 or 0
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+FILES = ["tokenizer.json", "onnx/model.onnx"]
 _MOST_TOKENS = 256  # what the model was trained for
 _MOST_SECONDS = 30.0
 
@@ -53,11 +54,10 @@ class MiniLM:
 @cache
 def load(folder: Path | None) -> MiniLM:
     if folder is None:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download
 
-        folder = Path(
-            snapshot_download(MODEL, allow_patterns=["tokenizer.json", "onnx/model.onnx"])
-        )
+        tokenizer, _ = (hf_hub_download(MODEL, name) for name in FILES)
+        folder = Path(tokenizer).parent
     return MiniLM(folder)
 
 

@@ -9,8 +9,10 @@ from math import inf
 
 from aimo.orchestra.clock import Resources
 from aimo.orchestra.scouts import Direction
+from aimo.policy.stop import settled, standing_of
 from aimo.records import SOLVER, Attempt, Candidate, Message, Verdict
 from aimo.sandbox.libraries import SOLVERS
+from aimo.settings import Settings
 
 RESOLVER = "resolver"
 _VERIFIED = 0.78
@@ -53,7 +55,7 @@ class Evidence:
         extremum: Direction | None,
     ) -> None:
         self.solvers = [each for each in attempts if each.role == SOLVER]
-        self.votes = _finished_answers(self.solvers)
+        self.votes = Counter(standing_of(self.solvers).answers)
         self.checks: dict[int, list[Check]] = {}
         for each in self.solvers:
             if each.answer is not None:
@@ -63,27 +65,30 @@ class Evidence:
             for answer, group in self.checks.items()
             if any(check.confidence > _VERIFIED for check in group)
         }
-        resolved = _finished_answers([each for each in attempts if each.role == RESOLVER])
+        resolved = Counter(standing_of([a for a in attempts if a.role == RESOLVER]).answers)
         # One resolver's word is not enough for an answer that no solver reached.
         self.resolved = Counter({a: n for a, n in resolved.items() if n > 1 or a in self.checks})
         self._extremum = extremum
 
-    def break_out(self, resources: Resources, running: int, stop: str) -> Verdict | None:
+    def break_out(self, settings: Settings, resources: Resources, running: int) -> Verdict | None:
         """The answer to stop on now, if there is one. A rival's check is waited for."""
         least = resources.quorum + resources.extremum_force
-        if stop == "never" or (self._extremum and running and self.votes.total() < least):
+        if self._extremum and running and self.votes.total() < least:
             return None
+        own_rule = settings.stop == "paced"
+        rule = {"early_stop": resources.quorum, "stop": "quorum" if own_rule else settings.stop}
+        standing = standing_of(self.solvers)
+        agreed = settled(settings.model_copy(update=rule), standing, running)
         contenders = self.verified | {
             answer for answer, group in self.checks.items() if any(c.pending for c in group)
         }
         for answer, group in self.checks.items():
-            rival = max((n for other, n in self.votes.items() if other != answer), default=0)
             if contenders - {answer}:
                 continue
-            if self.votes[answer] >= max(resources.quorum, rival + 1):
-                return Verdict(answer, reason="agreed")
+            if agreed and self.votes[answer] > standing.second:
+                return Verdict(answer, reason=agreed)
             trusted = sum(check.confidence for check in group) > _BREAK_OUT + 1e-9
-            if trusted and answer in self.verified and stop == "paced" and not self._extremum:
+            if own_rule and trusted and answer in self.verified and not self._extremum:
                 return Verdict(answer, reason="verified")
         return None
 
@@ -119,7 +124,3 @@ class Evidence:
         if not self._extremum or answer not in self.verified:
             return -inf
         return answer if self._extremum == "max" else -answer
-
-
-def _finished_answers(attempts: Sequence[Attempt]) -> Counter[int]:
-    return Counter(each.answer for each in attempts if each.answer is not None and not each.forced)

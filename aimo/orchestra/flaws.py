@@ -7,12 +7,13 @@ counts how often each fires on recorded attempts.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aimo.records import Message, MessageKind
 from aimo.solve.rollout import Rollout
 
 Test = Callable[[Sequence[Message]], bool]  # is the flaw in the last of these messages?
+_OVERLAP = 4000  # the characters of old reasoning that are read again with the new
 
 
 @dataclass(frozen=True)
@@ -127,11 +128,15 @@ class FlawSteering:
 
     def __init__(self) -> None:
         self._unseen = list(REGISTRY)
-        self._start = 0
+        self._start = 0  # the message that was last, and may have grown since
+        self._read = 0  # how many of its characters there were
 
     def __call__(self, rollout: Rollout) -> None:
         messages = rollout.conversation.messages
-        for flaw in flaws_in(messages, self._start, self._unseen):
+        start, self._start = self._start, len(messages) - 1
+        skip, self._read = max(0, self._read - _OVERLAP), len(messages[-1].text)
+        if messages[start].kind == "reasoning":  # reading it all each time would be quadratic
+            messages[start] = replace(messages[start], text=messages[start].text[skip:])
+        for flaw in flaws_in(messages, start, self._unseen):
             self._unseen.remove(flaw)
             rollout.think(f"Wait. {flaw.correction}")
-        self._start = len(messages) - 1  # the last may still grow

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-from aimo.errors import UsageError
 from aimo.orchestra import prompts
 from aimo.orchestra.beam import Beam
 from aimo.orchestra.clock import Deck, DeckPlan, Resources, unhurried
@@ -40,8 +39,6 @@ class _Findings:
 
 class Orchestrator:
     def __init__(self, settings: Settings, schedule: Schedule) -> None:
-        if settings.stop not in ("paced", "quorum", "never"):
-            raise UsageError(f"method=amo takes stop=paced, quorum or never, not {settings.stop}.")
         self._settings = settings
         self._schedule = schedule
         self._deck = Deck(settings)
@@ -74,8 +71,10 @@ class Orchestrator:
         findings.extremum = portrait.extremum
         beam = Beam(crew, self._embedder)
         plans = await beam.plans(resources.planners, resources.solvers, crew.after(_PLANNING))
-        for _, approach in zip_longest(range(width), plans):
-            context.start(self._brief(context.text, portrait, approach))
+        for number, approach in zip_longest(range(width), plans):
+            temperature = None if number else self._settings.first_temperature
+            prompt = self._prompt(context.text, portrait, approach)
+            context.start(Brief(prompt=prompt, temperature=temperature))
         tasks = [asyncio.create_task(beam.tend())]
         try:
             return await self._conduct(crew, resources, findings, tasks)
@@ -94,13 +93,13 @@ class Orchestrator:
         self._schedule.learn(solvers)
         self._voter.learn(result.problem.text, solvers)
 
-    def _brief(self, text: str, portrait: Portrait, approach: str | None) -> Brief:
+    def _prompt(self, text: str, portrait: Portrait, approach: str | None) -> str:
         parts = [statement(text, self._settings), " ".join(portrait.hints)]
         if self._libraries:
             parts.append(prompts.LIBRARIES.format(names=", ".join(self._libraries)))
         if approach:
             parts.append(prompts.PLAN.format(approach=approach))
-        return Brief(prompt="\n\n".join(filter(None, parts)))
+        return "\n\n".join(filter(None, parts))
 
     async def _conduct(
         self, crew: Crew, resources: Resources, findings: _Findings, tasks: list[asyncio.Task[None]]
@@ -117,7 +116,7 @@ class Orchestrator:
                     checks[attempt] = check = Check(bonus, last_words(rollout), pending=True)
                     tasks.append(asyncio.create_task(_check(crew, attempt, check, resources)))
             evidence, late = findings.on(context.finished), context.now() >= resolve_at
-            if gate := evidence.break_out(resources, len(crew.solvers), self._settings.stop):
+            if gate := evidence.break_out(self._settings, resources, len(crew.solvers)):
                 return _led_by(gate, self._voter.decide(context.text, evidence.solvers))
             idle = not crew.solvers and not any(
                 check.pending for group in evidence.checks.values() for check in group

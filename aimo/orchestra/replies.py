@@ -19,11 +19,10 @@ _MOST_TRIES = 8
 
 class Survey(BaseModel):
     domain: str
-    asked: str = ""
-    large_numbers: bool = False
-    timeout_risk: bool = False
-    adversarial: bool = False
-    find_all: bool = False
+    large_numbers: bool
+    timeout_risk: bool
+    adversarial: bool
+    find_all: bool
     extremum: Literal["max", "min", "none"] | None = None
     extremum_is_answer: bool | None = None
 

@@ -50,8 +50,7 @@ async def scout(crew: Crew, until: float) -> Portrait:
     text = crew.context.text
     brief = helper("scout", f"{text}\n\n{prompts.SCOUT}", tokens=160, lead='{"domain": "')
     replies = await crew.consult([replace(brief, temperature=0.6)] * _SCOUTS, until)
-    surveys = [read(Survey, reply) for reply in replies]
-    return portray(text, [survey for survey in surveys if survey and survey.asked])
+    return portray(text, [survey for reply in replies if (survey := read(Survey, reply))])
 
 
 def portray(text: str, surveys: Sequence[Survey]) -> Portrait:

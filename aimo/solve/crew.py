@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from math import inf
 
-from aimo.records import SOLVER
+from aimo.records import SOLVER, End
 from aimo.solve.brief import Brief
 from aimo.solve.context import Context
 from aimo.solve.rollout import Rollout
@@ -61,7 +61,7 @@ class Crew:
         return await self._round([(brief, None) for brief in briefs], until, enough)
 
     async def _replies(self, jobs: list[tuple[Brief, Rollout | None]], until: float) -> list[str]:
-        replies = [rollout.reply.strip() for rollout in await self._round(jobs, until, bool)]
+        replies = [_whole_reply(rollout) for rollout in await self._round(jobs, until, bool)]
         return replies + [""] * (len(jobs) - len(replies))
 
     async def _round(
@@ -98,3 +98,10 @@ class Crew:
             tokens=min(filter(None, (brief.tokens, settings.attempt_tokens)), default=None),
             turns=min(brief.turns or settings.turns, settings.turns),
         )
+
+
+def _whole_reply(rollout: Rollout) -> str:
+    """What the clock or a server broke off would mislead. One that reasons is made to conclude."""
+    assert rollout.attempt
+    late = rollout.attempt.end is End.DEADLINE and rollout.brief.lead is not None
+    return "" if late or rollout.attempt.fault else rollout.reply.strip()
