@@ -191,6 +191,7 @@ def test_useless_helpers_leave_the_solvers_vote(amo, reply):
         parts |= dict.fromkeys(("verifier", "resolver"), answers(Reply("refused", status=400)))
     outcome = amo.play(Cast(solver=answers(8, 8, 8, 8, 1, 1, 1, 2), **parts))
     assert (outcome.answer, outcome.result.verdict.reason) == (8, "unresolved")
+    assert not in_role(outcome, "planner")
 
 
 def test_resolvers_that_disagree_with_everyone_have_no_say(amo):
@@ -224,7 +225,7 @@ def test_the_tiers_follow_the_clock():
     tiers = [
         each.text.split()[1] for each in notes if isinstance(each, Note) and "Tier" in each.text
     ]
-    assert tiers == ["easy", "hard"]
+    assert tiers == ["easy:", "hard:"]
 
 
 def test_the_users_limits_hold_and_a_run_resumes(tmp_path):

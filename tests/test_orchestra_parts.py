@@ -98,6 +98,7 @@ def test_a_plan_keeps_to_the_clock_and_the_limits(left, problems, past, timeouts
         ('{"confidence": "0.5", "finding": "\\frac{1}{\\sqrt 2}"}', (0.5, "\\frac{1}{\\sqrt 2}")),
         ('{"confidence": 1, "finding": "a \\"b\\"\nc', (1, 'a "b" c')),
         ('{"confidence": 0.9} or rather {"confidence": 0.2}', (0.2, "")),
+        ('{"confidence": 0.8, "finding": 7154}', (0.8, "7154")),
         ('{"confidence": 90}', None),
         ('{"confidence": NaN}', None),
         ("I am confident.", None),
@@ -136,7 +137,7 @@ def test_a_flag_needs_a_majority_but_any_flag_weighs_on_the_tier():
     most = portray("?", surveys(3, adversarial=True, find_all=True))
     assert (most.flags, most.tier) == (("adversarial", "find_all"), Tier.HARD)
     assert portray("?", surveys(4, extremum="none")).tier is Tier.EASY
-    assert portray("?", surveys(2, adversarial=True)).hints == []
+    assert portray("?", surveys(2, adversarial=True)) is None
 
 
 @pytest.mark.parametrize(

@@ -59,18 +59,21 @@ class Orchestrator:
     async def solve(self, context: Context) -> Verdict:
         plan, crew = context.plan, Crew(context)
         assert isinstance(plan, DeckPlan)
-        portrait = await scout(crew, crew.after(_SCOUTING))
+        scouted = await scout(crew, crew.after(_SCOUTING))
+        portrait = scouted or Portrait()
         tier = plan.reclassify(portrait.tier)
         resources = plan.resources(tier, self._settings)
         width = resources.beam or resources.solvers
         context.note(
-            f"Tier {tier.name.lower()} (scouted {portrait.tier.name.lower()}; flags: "
-            f"{', '.join(portrait.flags) or 'none'}): {width} solvers, stop at {resources.quorum}."
+            f"Tier {tier.name.lower()}: {width} solvers, stop at {resources.quorum}. "
+            f"The scouts say: {scouted or 'nothing usable'}."
         )
         findings = self._findings.setdefault(context.text, _Findings())
         findings.extremum = portrait.extremum
         beam = Beam(crew, self._embedder)
-        plans = await beam.plans(resources.planners, resources.solvers, crew.after(_PLANNING))
+        # A model that can't fill in the scouts' form in time would waste the planners' tokens too.
+        planners = resources.planners if scouted else 0
+        plans = await beam.plans(planners, resources.solvers, crew.after(_PLANNING))
         for number, approach in zip_longest(range(width), plans):
             temperature = None if number else self._settings.first_temperature
             prompt = self._prompt(context.text, portrait, approach)

@@ -3,13 +3,15 @@
 import re
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from pydantic_core import from_json
 
 from aimo.text import encodable
 
 Mark = Annotated[float, Field(ge=0, le=5)]
 Unit = Annotated[float, Field(ge=0, le=1)]
+# A remark of the wrong type, such as a list, must not cost the figure beside it.
+Remark = Annotated[str, BeforeValidator(lambda value: str(value or ""))]
 _Form = TypeVar("_Form", bound=BaseModel)
 
 _OBJECT = re.compile(r'\{\s*"')
@@ -34,12 +36,12 @@ class Rating(BaseModel):
 
 class Audit(BaseModel):
     urgency: Unit
-    correction: str = ""
+    correction: Remark = ""
 
 
 class Finding(BaseModel):
     confidence: Unit
-    finding: str = ""
+    finding: Remark = ""
 
 
 class Claim(BaseModel):
@@ -49,7 +51,7 @@ class Claim(BaseModel):
 
 class Review(BaseModel):
     claims: list[Claim]
-    restart: str = ""
+    restart: Remark = ""
 
 
 def read(form: type[_Form], reply: str) -> _Form | None:

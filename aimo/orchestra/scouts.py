@@ -40,23 +40,26 @@ class Portrait:
     domain: str = ""
     extremum: Direction | None = None  # only where the extreme value itself is the answer
 
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.tier.name.lower(), self.domain, *self.flags]))
+
     @property
     def hints(self) -> list[str]:
         by_domain = [prompts.DOMAIN_HINTS[self.domain]] if self.domain else []
         return [*by_domain, *(prompts.HINTS[flag] for flag in self.flags)]
 
 
-async def scout(crew: Crew, until: float) -> Portrait:
+async def scout(crew: Crew, until: float) -> Portrait | None:
     text = crew.context.text
     brief = helper("scout", f"{text}\n\n{prompts.SCOUT}", tokens=160, lead='{"domain": "')
     replies = await crew.consult([replace(brief, temperature=0.6)] * _SCOUTS, until)
     return portray(text, [survey for reply in replies if (survey := read(Survey, reply))])
 
 
-def portray(text: str, surveys: Sequence[Survey]) -> Portrait:
-    """A majority is one of all the scouts sent, so a lone reply decides nothing."""
+def portray(text: str, surveys: Sequence[Survey]) -> Portrait | None:
+    """A majority is one of all the scouts sent, so too few replies give no portrait."""
     if 2 * len(surveys) <= _SCOUTS:
-        return Portrait()
+        return None
     counts = Counter(claim for survey in surveys for claim in _claims(survey))
     agreed = {claim for claim, count in counts.items() if 2 * count > _SCOUTS}
     weight = sum(counts[flag] * each for flag, each in _WEIGHTS.items()) / len(surveys)
