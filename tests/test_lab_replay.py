@@ -70,11 +70,25 @@ def test_it_says_what_a_rule_lacks(tmp_path, change, lacks):
     assert ("The rule needs" in run("replay", tmp_path, "--set", change)) == bool(lacks)
 
 
-def test_a_run_that_outlasted_the_contest_clock_is_replayed_in_full(tmp_path):
-    recording = Recording(tmp_path, **BASELINE, attempts=2, high_problem_timeout=5)
-    recording.now = 1e6
-    recording.add("a", 1, [None, 1])
+def test_a_rule_sets_no_deadline_of_its_own(tmp_path):
+    Recording(tmp_path, **BASELINE, attempts=2).add("a", 1, [None, sure(1, 1, ended=5000)])
     assert replay(tmp_path, "--set", "stop=never")["right"] == 1
+
+
+def test_the_paced_stop_knows_how_much_of_the_clock_was_left(tmp_path):
+    def tokens(folder, second_start):
+        recording = Recording(folder, **BASELINE).add("a", 1, [1] * 4)
+        recording.now = second_start
+        return replay(recording.add("b", 1, [1] * 8).folder, "--set", "stop=paced")["tokens"]
+
+    assert tokens(tmp_path / "late", 17_000) < tokens(tmp_path / "early", 100)
+
+
+def test_the_geometric_preset_narrows_as_the_run_goes_on(tmp_path):
+    recording = Recording(tmp_path, **RECORD, attempts=16)
+    for number in range(4):
+        recording.add(f"p{number}", 1, [{"answer": n, "tokens": 1} for n in range(16)])
+    assert replay(tmp_path, "--preset", "geometric")["tokens"] == 16 + 16 + 15 + 15
 
 
 def test_a_preset_brings_its_vote_and_stop_and_names_the_rest(tmp_path):

@@ -1,26 +1,24 @@
 """A run's attempts under other rules, by the live loop's policy. The records are its --json."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import inf
 from statistics import fmean
+from typing import NamedTuple
 
 from aimo.errors import UsageError
 from aimo.lab import stats
 from aimo.lab.compare import Flip, flips_among, pair_up
-from aimo.lab.rules import STOP_FIELDS, Rule, own_settings
-from aimo.lab.runs import by_problem, is_right, solvers
+from aimo.lab.rules import PLAN_FIELDS, Rule, own_settings
+from aimo.lab.runs import Key, by_problem, is_right, key_of, solvers
 from aimo.policy.plan import Plan
 from aimo.policy.schedule import Schedule
 from aimo.policy.vote import Voter
 from aimo.records import Attempt, End, Result
 from aimo.settings import Settings
 from aimo.trace import Trace
-
-_NO_CLOCK = {"budget": "unlimited", "base_problem_timeout": None, "high_problem_timeout": None}
-_AMPLE = 1e9
 
 
 class Lack(StrEnum):
@@ -85,19 +83,15 @@ def _right(groups: dict[str, list[Result]]) -> float | None:
 
 def _judge(trace: Trace, own: Settings, rule: Rule) -> Replayed:
     # Under the run's own stop rule, the attempts that it waited for are known exactly.
-    same_stop = all(getattr(rule.settings, name) == getattr(own, name) for name in STOP_FIELDS)
-    # The record has already met the clock, so the plans get none of their own.
-    unhurried = rule.settings.model_copy(update=_NO_CLOCK)
-    schedules: dict[int, Schedule] = defaultdict(lambda: Schedule(unhurried, None))
+    same_stop = all(getattr(rule.settings, name) == getattr(own, name) for name in PLAN_FIELDS)
+    reruns = {} if same_stop else dict(_rerun(trace, rule.settings))
     voters: dict[int, Voter] = defaultdict(lambda: Voter(rule.settings))
     results, shortfalls = [], []
     for result in trace.results:
-        problem, attempts = result.problem, solvers([result])
-        if not same_stop:
-            plan = schedules[result.repeat].plan(problem.text, result.started, _AMPLE, 1)
-            schedules[result.repeat].learn(attempts)
-            attempts, lack = _Rerun(attempts, result.started).play(plan)
-            shortfalls += [Shortfall(problem.id, result.repeat, lack)] if lack else []
+        problem = result.problem
+        attempts, lack = reruns.get(key_of(result)) or _Ending(solvers([result]), None)
+        if lack:
+            shortfalls.append(Shortfall(problem.id, result.repeat, lack))
         verdict = voters[result.repeat].decide(problem.text, attempts)
         voters[result.repeat].learn(problem.text, attempts)
         results.append(replace(result, verdict=verdict, attempts=tuple(attempts)))
@@ -116,6 +110,32 @@ def _judge(trace: Trace, own: Settings, rule: Rule) -> Replayed:
     )
 
 
+class _Ending(NamedTuple):
+    attempts: list[Attempt]
+    lack: Lack | None
+
+
+def _rerun(trace: Trace, settings: Settings) -> Iterator[tuple[Key, _Ending]]:
+    """Each problem under a plan that knows what the run knew then: its pace and the time left."""
+    header = trace.header
+    problems = len(header.problems) or settings.problem_count
+    clock = header.clock / settings.repeats if header.problems else header.clock
+    # The recorded attempts have met their deadlines already, so only the clock's end binds.
+    limits = {"base_problem_timeout": clock, "high_problem_timeout": None}
+    for repeat in {result.repeat for result in trace.results}:
+        schedule = Schedule(settings.model_copy(update=limits), settings.kv_cache_tokens)
+        ended = deque(result for result in trace.results if result.repeat == repeat)
+        started = sorted(ended, key=lambda result: result.started)
+        # Where problems arrive one by one, the clock has run since the notebook's first cell.
+        clock_ends = clock + (started[0].started if header.problems else 0)
+        for place, result in enumerate(started):
+            while ended and ended[0] is not result and ended[0].ended <= result.started:
+                schedule.learn(ended.popleft().attempts)
+            now, left = result.started, max(1, problems - place)
+            plan = schedule.plan(result.problem.text, now, clock_ends - now, left)
+            yield key_of(result), _Rerun(solvers([result]), now).play(plan)
+
+
 class _Rerun:
     """One problem's attempts, handed out as a plan launches them. Each lasts as it did."""
 
@@ -126,7 +146,7 @@ class _Rerun:
         self._finished: list[Attempt] = []
         self._unmade = 0
 
-    def play(self, plan: Plan) -> tuple[list[Attempt], Lack | None]:
+    def play(self, plan: Plan) -> _Ending:
         """The attempts when the plan stops, or when the record has no more to tell."""
         while True:
             lengths = [*map(self._tokens, self._running), *[0] * self._unmade]
@@ -146,7 +166,7 @@ class _Rerun:
         ]
         if not decision.stop:  # the rule would have let them run, so all their tokens count
             stopped = self._running
-        return self._finished + stopped, lack
+        return _Ending(self._finished + stopped, lack)
 
     def _launch(self) -> None:
         if not self._waiting:

@@ -14,8 +14,10 @@ from aimo.resolve import load_cfg, resolve
 from aimo.settings import Settings, VoteName
 from aimo.trace import Header
 
-STOP_FIELDS = ("stop", "early_stop", "attempts", "max_attempts")
-FIELDS = ("vote", "confidence", *STOP_FIELDS)  # every other setting changes the attempts or clock
+# Every other setting changes the attempts themselves, or their deadlines.
+FIELDS = ("vote", "confidence", "stop", "early_stop", "attempts", "max_attempts")
+# A budget is followed in part: in how many attempts it starts, but not in its deadlines.
+PLAN_FIELDS = ("stop", "early_stop", "attempts", "max_attempts", "budget")
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,12 @@ def _preset(own: Settings, name: str) -> Settings:
 
 def _preset_changes(own: Settings, name: str) -> dict[str, object]:
     before = PRESETS[own.preset].settings if own.preset in PRESETS else {}
-    names = {*FIELDS, *PRESETS[name].settings, *before}
+    names = {*FIELDS, *PLAN_FIELDS, *PRESETS[name].settings, *before}
     return {field: value for field, value in _preset(own, name) if field in names}
 
 
 def _rule(name: str, own: Settings, changes: Mapping[str, object]) -> Rule:
     changed = {field: value for field, value in changes.items() if value != getattr(own, field)}
-    settings = own.model_copy(update={k: value for k, value in changed.items() if k in FIELDS})
+    followed = {k: value for k, value in changed.items() if k in FIELDS + PLAN_FIELDS}
+    settings = own.model_copy(update=followed)
     return Rule(name, settings, tuple(sorted(changed.keys() - FIELDS)))
