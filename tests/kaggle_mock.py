@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from aimo.kaggle.early import Early
-from tests.scripted import call, final
+from tests.scripted import call, final, say
 
 TEST = 'id,problem\n000aaa,"Use Python to compute 6 * 7."\n111bbb,"Use Python to compute 2**10."\n'
 ANSWERS = {"000aaa": 42, "111bbb": 1024}
@@ -18,7 +18,8 @@ def calculator(request):
     """Runs the expression that the problem names, and boxes what it prints."""
     if request.turn:
         return final(request.output)
-    return call(f"print({re.search(r'compute (.*)[.]', request.problem)[1]})")
+    named = re.search(r"compute (.*?)[.](?!\w)", request.problem)
+    return call(f"print({named[1]})") if named else say("I have nothing to add.")
 
 
 def submitted(folder):

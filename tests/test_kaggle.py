@@ -48,6 +48,10 @@ def worker():
     return found
 
 
+def variables(cfg):
+    return os.environ | {f"AIMO_{name.upper()}": str(value) for name, value in cfg.items()}
+
+
 def solved(folder):
     return [result.problem.id for result in read_trace(Path("runs", folder)).results]
 
@@ -115,6 +119,31 @@ def test_a_rehearsal_checks_then_uses_the_gateway_then_validates(tmp_path, capsy
     assert "Score: 2/2" in capsys.readouterr().out
 
 
+def test_without_a_gateway_there_is_a_dry_run_with_a_score(tmp_path, capsys):
+    reference = tmp_path / "reference.csv"
+    reference.write_text("id,problem,answer\n007,Now compute 3 * 3.,9\nb,Now compute 2.,98765\n")
+    with Scripted(calculator) as server:
+        contestant = Contestant({**SMALL, "base_url": server.url})
+        run(contestant, predictor(contestant), reference)
+    assert submitted(tmp_path) == {"007": 9, "b": 2}
+    assert "Score: 1/2" in capsys.readouterr().out
+    assert not any("98765" in request.prompt for request in server.requests)
+
+
+def test_a_program_that_imports_predict_leaves_no_process():
+    program = (
+        "import aimo_solver, polars as pl, psutil\n"
+        "frame = aimo_solver.predict(pl.Series(['a']), pl.Series(['Now compute 6 * 7.']))\n"
+        "print(frame['answer'].item(), *(p.pid for p in psutil.Process().children(True)))"
+    )
+    with Scripted(calculator) as server:
+        env = variables({**SMALL, "base_url": server.url}) | {"PYTHONPATH": str(ROOT)}
+        output = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+    answer, *processes = map(int, output.splitlines()[-1].split())
+    assert answer == 42
+    assert processes and not any(map(psutil.pid_exists, processes))
+
+
 def test_the_self_check_needs_a_tool_call():
     with Scripted(lambda _: final(1)) as server:
         contestant = Contestant({**SMALL, "base_url": server.url})
@@ -140,10 +169,9 @@ def test_a_rerun_is_served_at_once_tries_again_and_needs_no_room_for_a_trace(tmp
     model = mock.model()
     Path("runs").touch()  # no folder can be made there
     cfg = SMALL | engine.cfg | {"input_root": mock.root, "model_path": "openai/gpt-oss-120b"}
-    env = {f"AIMO_{name.upper()}": str(value) for name, value in cfg.items()}
-    env |= {"KAGGLE_IS_COMPETITION_RERUN": "1", "TMPDIR": str(tmp_path)}
+    env = variables(cfg) | {"KAGGLE_IS_COMPETITION_RERUN": "1", "TMPDIR": str(tmp_path)}
     script = [sys.executable, ROOT / "aimo_solver.py"]
-    output = subprocess.check_output(script, env=os.environ | env, text=True)
+    output = subprocess.check_output(script, env=env, text=True)
     assert submitted(tmp_path) == dict.fromkeys(ANSWERS, 42)
     assert output.index("The gateway is served") < output.index("Ready")
     assert str(model) in engine.launches[-1]["arguments"]

@@ -33,6 +33,7 @@ class Contestant:
         self._terms: Terms | None = None
         self._worker: Worker | None = None
         self._ready = False
+        self._rehearsal = False
         self._answers: dict[Problem, int] = {}
         self._one_at_a_time = threading.Lock()
 
@@ -45,11 +46,11 @@ class Contestant:
         """The worker knows better, as it has resolved the preset too."""
         return self._terms or self.early
 
-    def begin(self, *, rehearsal: bool = False) -> Worker:
+    def begin(self) -> Worker:
         """Start installing and loading, unless that has begun. It returns at once."""
         if not (self._worker and self._worker.alive):
             self._ready = False
-            self._worker = Worker(self._fields, self._started, len(self._answers), rehearsal)
+            self._worker = Worker(self._fields, self._started, len(self._answers), self._rehearsal)
             atexit.unregister(self.close)
             atexit.register(self.close)
         return self._worker
@@ -88,19 +89,13 @@ class Contestant:
 
     def self_check(self) -> None:
         """Raises unless the model loads, runs Python and votes. It is outside the contest."""
-        worker = self.begin(rehearsal=True)
-        _insist(self._await(worker))
-        self._ready = True
-        worker.send(Check())
-        _insist(self._await(worker))
+        self._rehearsal = True
+        self._insist(Check())
 
     def validate(self) -> None:
         """Solve CFG's validation file, if it names one, and print the score."""
-        worker = self._worker
-        if not (worker and worker.alive and self._ready):
-            raise AimoError("The solver broke down after its self-check; the cause is above.")
-        worker.send(Validate())
-        _insist(self._await(worker, silence=inf))
+        if self._terms and self._terms.validates:
+            self._insist(Validate(), silence=inf)
 
     @property
     def _fields(self) -> dict[str, object]:
@@ -181,7 +176,12 @@ class Contestant:
         if self._worker:
             self._worker.kill()
 
-
-def _insist(reply: Reply) -> None:
-    if isinstance(reply, Failed):
-        raise (UsageError if reply.usage else AimoError)(reply.reason)
+    def _insist(self, request: Check | Validate, silence: float = 0) -> None:
+        worker = self.begin()
+        reply = Done() if self._ready else self._await(worker)
+        if isinstance(reply, Done):
+            self._ready = True
+            worker.send(request)
+            reply = self._await(worker, silence=silence)
+        if isinstance(reply, Failed):
+            raise (UsageError if reply.usage else AimoError)(reply.reason)

@@ -21,7 +21,7 @@ class Job:
     cfg: dict[str, object]
     started: float  # on `time.monotonic`, which all processes share
     answered: int  # before this worker
-    rehearsal: bool  # a self-check will be asked for, and CFG's validation
+    rehearsal: bool  # the validation file may be asked for, so it is read at the start
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Validate:
-    """Asks for the validation run, if CFG names a file."""
+    """Asks for the validation run."""
 
 
 Request = Job | Problem | Check | Validate
@@ -45,6 +45,7 @@ class Terms:
     notebook_limit: float
     server_timeout: float
     fallback_answer: int
+    validates: bool
 
 
 @dataclass(frozen=True)

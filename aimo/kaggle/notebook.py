@@ -109,12 +109,13 @@ def modules() -> list[Path]:
 
 
 def render(cfg_source: str, competition: str) -> bytes:
+    settings = [_cell("markdown", "settings", "## Settings"), _cell("code", "cfg", cfg_source)]
+    sources = list(_module_cells())
+    needs_sources = re.search(r"^\s*(from|import) +aimo\b", cfg_source, re.MULTILINE)
     cells = [
         _cell("markdown", "introduction", _INTRODUCTION),
         _cell("code", "clock", _FIRST_CELL),
-        _cell("markdown", "settings", "## Settings"),
-        _cell("code", "cfg", cfg_source),
-        *_module_cells(),
+        *(sources + settings if needs_sources else settings + sources),
         _cell("markdown", "running", "## Run"),
         _cell("code", "run", _LAST_CELL),
     ]

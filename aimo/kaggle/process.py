@@ -100,7 +100,7 @@ class Worker:
                 if output in ready and (data := os.read(output, 1 << 16)):
                     say(decoder.decode(data), end="")
                 elif isinstance(message := self._channel.recv(), Call):
-                    self._channel.send(self._call(message))
+                    self._call(message)
                 else:
                     self._reports.put(message)
         self.kill()  # an installer may outlive it
@@ -109,11 +109,11 @@ class Worker:
             stream.close()
         self._reports.put(Failed(f"The solver's process ended with status {status}."))
 
-    def _call(self, call: Call) -> Done | Failed:
+    def _call(self, call: Call) -> None:
         try:
-            return Done(self._cfg[call.field](list(call.attempts)))
+            self._channel.send(Done(self._cfg[call.field](call.attempts)))
         except Exception as error:  # noqa: BLE001 (the user's own code)
-            return Failed(f"CFG.{call.field} raised {error!r}")
+            self._channel.send(Failed(f"CFG.{call.field} raised {error!r}"))
 
 
 def say(text: str, end: str = "\n") -> None:

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from aimo.engine.install import build_for
 from aimo.errors import AimoError, UsageError
 from aimo.kaggle.client import install_extras
 from aimo.kaggle.early import on_kaggle
@@ -30,8 +31,8 @@ log = logging.getLogger(__name__)
 
 # A model may happen to answer without its tool, so there is more than one.
 _CHECKS = (
-    Problem("self-check", "Use Python to compute pow(3, 2029, 99991).", pow(3, 2029, 99991)),
     Problem("self-check", "Use Python to compute 271 * 314.", 271 * 314),
+    Problem("self-check", "Use Python to compute pow(3, 2029, 99991).", pow(3, 2029, 99991)),
     Problem("self-check", "Use Python to compute sum(range(400)).", sum(range(400))),
 )
 _CHECK_SECONDS = 300
@@ -61,7 +62,7 @@ class Session:
     def start(self, packages: Path | None) -> None:
         job, inputs, settings = self._job, self._inputs, self._settings
         terms = (settings.notebook_limit, settings.server_timeout, settings.fallback_answer)
-        self._channel.send(Terms(packages, *terms))
+        self._channel.send(Terms(packages, *terms, bool(settings.validation_file)))
         self._settings = settings = _with_model(settings, inputs)
         offline = inputs.root.is_dir() or self._house.folder
         if offline and settings.method == "amo":
@@ -99,9 +100,9 @@ class Session:
     def handle(self, request: Request) -> int | None:
         if isinstance(request, Problem):
             result = self._solve(request)
-            lost = any(attempt.end is End.SERVER_ERROR for attempt in result.attempts)
-            if result.answer is None and lost:
-                raise AimoError("The model's server does not answer.")
+            ends = {attempt.end for attempt in result.attempts} - {End.CANCELLED}
+            if ends and ends <= {End.SERVER_ERROR, End.ERROR}:
+                raise AimoError("Every attempt ended in an error.")
             return result.answer
         assert self._solver
         contest = self._solver.settings
@@ -113,7 +114,8 @@ class Session:
 
     def _check(self, solver: _Solver) -> None:
         """A run of its own, so that it takes nothing from the contest but its seconds."""
-        clock = {"notebook_limit": _CHECK_SECONDS, "problem_count": 1}
+        seconds = min(_CHECK_SECONDS, self._settings.notebook_limit)
+        clock = {"notebook_limit": seconds, "problem_count": 1}
         solver.use(solver.settings.model_copy(update=clock))
         for problem in _CHECKS:
             [result] = solver.solve_all([problem], listener=ProblemLog())
@@ -123,12 +125,11 @@ class Session:
         raise AimoError(f"The self-check failed: {fault}. Its attempts are listed above.")
 
     def _validate(self, solver: _Solver) -> None:
-        if self._validation:
-            solver.use(self._settings)
-            folder = _new_folder("validation")
-            show(closing_table(solver.solve_all(self._validation, folder, listener=ProblemLog())))
-            if folder:
-                show(f"The validation's trace is in {folder}.")
+        solver.use(self._settings)
+        folder = _new_folder("validation")
+        show(closing_table(solver.solve_all(self._validation, folder, listener=ProblemLog())))
+        if folder:
+            show(f"The validation's trace is in {folder}.")
 
     def _listen(self, event: Event) -> None:
         match event:
@@ -154,11 +155,12 @@ def _with_model(settings: Settings, inputs: Inputs) -> Settings:
     name = settings.model_path
     if settings.base_url or not inputs.root.is_dir():
         return settings
-    if on_kaggle() and settings.profile == "cpu":
-        raise UsageError("There is no GPU. In Kaggle's editor choose Settings, Accelerator, H100.")
+    cpu = settings.profile == "cpu"
+    if cpu and on_kaggle() and not (settings.engine_python or build_for("cpu").installed):
+        raise AimoError("There is no GPU. In Kaggle's editor choose Settings, Accelerator, H100.")
     if folder := inputs.model(name):
         return settings.model_copy(update={"model_path": str(folder)})
-    if settings.profile == "cpu" and not Path(name).is_absolute():
+    if cpu and not Path(name).is_absolute():
         return settings  # a trial on one's own machine, which can download it
     raise inputs.no_model(name)
 

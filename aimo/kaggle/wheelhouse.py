@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import tempfile
 import time
 import zipfile
 import zlib
@@ -76,9 +77,10 @@ class Wheelhouse:
 
     def supply(self, requirements: Sequence[str], name: str) -> Path | None:
         """Put these, and what else they lack here, in a folder at the head of the import path."""
-        plan = [*pip(), "install", "--dry-run", "--quiet", "--report=-", *self.links()]
-        report = offline([*plan, *requirements], list(filter(is_supplied, sys.path)))
-        wheels = [item["download_info"]["url"] for item in json.loads(report)["install"]]
+        with tempfile.NamedTemporaryFile() as report:  # in a notebook, pip prints it in colour
+            plan = [*pip(), "install", "--dry-run", f"--report={report.name}", *self.links()]
+            offline([*plan, *requirements], list(filter(is_supplied, sys.path)))
+            wheels = [item["download_info"]["url"] for item in json.load(report)["install"]]
         if not wheels:
             return None
 
@@ -119,10 +121,11 @@ def pip() -> list[str]:
     return [sys.executable, "-m", "pip"]
 
 
-def offline(command: Sequence[str], import_path: Sequence[str] = ()) -> str:
+def offline(command: Sequence[str], import_path: Sequence[str] = ()) -> None:
     """Run an installer, without the machine's settings for it, which may name other sources."""
     env = {name: text for name, text in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
     env |= {
+        "NO_COLOR": "1",
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_BREAK_SYSTEM_PACKAGES": "1",  # or it refuses even a dry run; none is ever changed
@@ -135,7 +138,6 @@ def offline(command: Sequence[str], import_path: Sequence[str] = ()) -> str:
     done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise AimoError(f"Installing from the wheelhouse failed:\n{done.stderr.strip()[-1500:]}")
-    return done.stdout
 
 
 def is_supplied(folder: str) -> bool:

@@ -1,0 +1,157 @@
+"""The notebook, alone in an empty folder, on Python 3.12 with the network off."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import warnings
+
+import nbformat
+import pytest
+from uv import find_uv_bin
+
+from aimo.kaggle.client import REQUIREMENTS
+from aimo.kaggle.download import ENGINE_DATE, download
+from aimo.kaggle.engine import write_vocabulary
+from aimo.kaggle.notebook import write
+from aimo.trace import read_trace
+from tests.fake_engine import FakeEngine
+from tests.kaggle_mock import ANSWERS, Mock, engine_wheel, submitted, wheel
+from tests.support import ROOT, aimo
+
+pytestmark = [pytest.mark.notebook, pytest.mark.timeout(900)]
+
+# Of Kaggle's age, or older. The kernel has imported some before the first cell runs.
+IMAGE = ["pip==24.1.2", "ipykernel==6.17.1", "ipython==7.34.0", "jupyter-client==7.4.9"]
+IMAGE += ["numpy==2.0.2", "polars==1.25.2", "pydantic==2.8.2", "typing-extensions==4.12.2"]
+NOT_IN_BUNDLE = {"ipykernel", "jupyter-client", "polars"}
+BUNDLE = ["openai==2.14.0", "openai-harmony==0.0.8", "huggingface-hub==0.36.0"]
+BUNDLE += sorted(REQUIREMENTS.keys() - NOT_IN_BUNDLE)
+
+
+def uv(*arguments):
+    return subprocess.check_output([find_uv_bin(), *arguments], text=True).strip()
+
+
+def environment(folder, packages):
+    uv("venv", "--quiet", "--no-project", "--python", "3.12", folder)
+    uv("pip", "install", "--quiet", "--python", folder, *packages)
+    return folder / "bin" / "python"
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    return environment(tmp_path_factory.mktemp("image"), IMAGE)
+
+
+@pytest.fixture(scope="module")
+def our_wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    done = aimo("wheels", "--no-engine", "--out", folder)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+@pytest.fixture(scope="module")
+def public_wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    (folder / "tiktoken_encodings").mkdir()
+    write_vocabulary(folder / "tiktoken_encodings")
+    (folder / "wheels").mkdir()
+    download(folder / "wheels", BUNDLE, "pins.txt", options=[ENGINE_DATE])
+    return folder
+
+
+def attach_bundle(mock, *folders):
+    with tarfile.open(mock.bundle() / "wheels.tar.gz", "w:gz", compresslevel=1) as archive:
+        for part in (part for folder in folders for part in folder.iterdir()):
+            archive.add(part, part.name)
+
+
+def execute(tmp_path, python, *, scripted=True, times=1, **env):
+    """Returns what the cells printed."""
+    working = tmp_path / "working"
+    working.mkdir()
+    shutil.move(write(tmp_path, ROOT / "config.py", None, ()), working)
+    notebook = nbformat.read(working / "notebook.ipynb", 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("import typing_extensions", id="early"))
+    notebook.cells = [
+        nbformat.from_dict(cell | {"id": f"{n}"}) for n, cell in enumerate(notebook.cells * times)
+    ]
+    nbformat.write(notebook, working / "notebook.ipynb")
+
+    isolate = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*isolate, "true"]).returncode:
+        warnings.warn("This machine allows no network namespace: the network is on.", stacklevel=1)
+        isolate = []
+    env = os.environ | env | {"OWN_NETWORK": "1" * bool(isolate), "PATH": "/usr/bin:/bin"}
+    env |= {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    env |= {"AIMO_INPUT_ROOT": str(tmp_path / "input"), "AIMO_WORKERS": "2"}
+    runner = [sys.executable, "-m", "tests.notebook_runner", python, *["scripted"] * scripted]
+    before = uv("pip", "freeze", "--quiet", "--python", python)
+    done = subprocess.run([*isolate, *runner], cwd=working, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert uv("pip", "freeze", "--quiet", "--python", python) == before
+    return done.stdout
+
+
+def added(tmp_path):
+    return {path.stem for path in tmp_path.glob("cache/aimo/kaggle/client-*/*.dist-info")}
+
+
+def test_with_our_wheels_where_there_is_only_a_kernel(tmp_path, our_wheels):
+    mock = Mock(tmp_path / "input", "new")
+    mock.data()
+    shutil.copytree(our_wheels, mock.dataset("aimo-solver-wheels"), dirs_exist_ok=True)
+    python = environment(tmp_path / "bare", ["ipykernel", "typing-extensions==4.12.2"])
+    assert "The self-check passed" in execute(tmp_path, python)
+    assert submitted(tmp_path / "working") == ANSWERS
+    assert any(name.startswith("oss_harmony") for name in added(tmp_path))
+
+
+def test_with_the_public_bundle_and_every_cell_run_twice(tmp_path, image, public_wheels):
+    mock = Mock(tmp_path / "input", "old")
+    mock.data()
+    attach_bundle(mock, public_wheels)
+    output = execute(tmp_path, image, times=2)
+    assert submitted(tmp_path / "working") == ANSWERS
+    assert {"openai_harmony-0.0.8", "pydantic-2.12.5"} <= added(tmp_path)
+    assert not any(name.startswith("numpy") for name in added(tmp_path))
+    assert output.count("Set up client") == 1
+    for name in ("contest", "contest-2"):
+        assert len(read_trace(tmp_path / "working" / "runs" / name).results) == len(ANSWERS)
+
+
+def test_a_rerun_falls_back_to_the_public_packages(tmp_path, image, public_wheels):
+    fake, mock = FakeEngine(tmp_path / "engine", "exit", "exit", "ok"), Mock(tmp_path / "input")
+    mock.data()
+    model = mock.model()
+    more = tmp_path / "more" / "wheels"
+    engine_wheel(more, fake)
+    wheel(more, "matplotlib")
+    wheel(more, "trl", requires=["matplotlib"])
+    attach_bundle(mock, public_wheels, more.parent)
+    rerun = {"KAGGLE_IS_COMPETITION_RERUN": "1", "AIMO_PROFILE": "h100"}
+    output = execute(tmp_path, image, scripted=False, **rerun)
+
+    assert submitted(tmp_path / "working") == dict.fromkeys(ANSWERS, 42)
+    assert output.index("The gateway is served") < output.index("Set up client")
+    first, _, last = fake.launches
+    assert (first["env"]["SEEN"], last["env"]["SEEN"]) == ("", "trl")
+    assert first["env"]["PREFIX"] != last["env"]["PREFIX"]
+    assert {str(model), "--disable-log-stats"} <= set(last["arguments"])
+    assert last["env"]["TIKTOKEN_ENCODINGS_BASE"].endswith("tiktoken_encodings")
+    assert last["env"]["TRITON_PTXAS_PATH"] == "/usr/local/cuda/bin/ptxas"
+    assert not fake.survivors
+
+
+def test_amo_gets_the_extras_that_install_and_does_without_the_rest(tmp_path, image, our_wheels):
+    mock = Mock(tmp_path / "input")
+    data, wheels = mock.data(), mock.dataset("aimo-solver-wheels")
+    (data / "test.csv").write_text("id,problem\nz,Now compute __import__('z3').answer.\n")
+    shutil.copytree(our_wheels, wheels, dirs_exist_ok=True)
+    wheel(wheels, "z3_solver", files={"z3/__init__.py": "answer = 33"})
+    wheel(wheels, "ortools", requires=["absent"])
+    assert "Going on without ortools" in execute(tmp_path, image, AIMO_PRESET="amo")
+    assert submitted(tmp_path / "working") == {"z": 33}
