@@ -61,6 +61,10 @@ def test_the_clock_moves_a_medium_problem(share, surplus, tier):
     assert DeckPlan(0, 0, share, surplus).reclassify(Tier.MEDIUM) == tier
 
 
+def test_a_problem_leaves_time_for_the_last_ones():
+    assert Deck(Settings()).plan(0, 1000, 3).deadline == pytest.approx(1000 - 2 * 120)
+
+
 def test_the_deck_is_corrected_and_sized_to_the_run():
     deck = Deck(Settings())
     for each in (result(50, [1, 1, 1, 1, 2]), result(801, [1]), result(300, [1, 1, 2])):
@@ -285,15 +289,15 @@ def test_another_stop_rule_takes_the_place_of_the_confidences():
 @pytest.mark.parametrize(
     ("known", "answer"),
     [
-        (evidence([1, 1, 2], sure(_1=1), resolvers=[2]), 2),
+        (evidence([1, 1, 2], sure(_1=1), resolvers=[2, 2]), 2),
         (evidence([1, 1, 2], sure(_2=0.9), resolvers=[1, 2]), 2),
-        (evidence([1, 1, 2], resolvers=[3]), 1),
+        (evidence([1, 1, 2], resolvers=[2]), 1),
         (evidence([1, 1, 2], sure(_2=0.7)), 1),
         (evidence([1, 2], {2: Check(bonus=0.3)}), 2),
         (evidence([1, 1, 2], {2: Check(bonus=0.5)}), 1),
         (evidence([5, 5, 3], sure(_5=1, _3=0.79), extremum="min"), 3),
         (evidence([5, 5, 3], sure(_5=1, _3=0.78), extremum="min"), 5),
-        (evidence([5, 5, 3], sure(_5=1, _3=0.9), resolvers=[5], extremum="min"), 5),
+        (evidence([5, 5, 3], sure(_5=1, _3=0.9), resolvers=[5, 5], extremum="min"), 5),
     ],
 )
 def test_the_order_of_evidence(known, answer):

@@ -103,6 +103,8 @@ class Deck:
         reserve = _RESERVE * scale * self._size(problems_left) / 50
         share = max(0.0, time_left - reserve) / problems_left / scale
         wanted = 2.6 * share + _RESOLVER_BONUS * _row(share).resolvers
+        spare = time_left / scale - _LEAST_BUDGET * (problems_left - 1)
+        wanted = min(wanted, max(share, spare))  # the last problems of a run must not starve
         low, high = settings.base_problem_timeout, settings.high_problem_timeout
         most = high or max(low or 0, _MOST_BUDGET * scale)
         budget = min(max(wanted * scale, low or _LEAST_BUDGET * scale), most, 0.85 * time_left)

@@ -66,8 +66,8 @@ class Evidence:
             if any(check.confidence > _VERIFIED for check in group)
         }
         resolved = Counter(standing_of([a for a in attempts if a.role == RESOLVER]).answers)
-        # One resolver's word is not enough for an answer that no solver reached.
-        self.resolved = Counter({a: n for a, n in resolved.items() if n > 1 or a in self.checks})
+        # One resolver is just one more attempt, so its word alone must not overrule the rest.
+        self.resolved = Counter({a: n for a, n in resolved.items() if n > 1})
         self._extremum = extremum
 
     def break_out(self, settings: Settings, resources: Resources, running: int) -> Verdict | None:
@@ -116,7 +116,7 @@ class Evidence:
 
         tally = sorted([*plain.tally, *new], key=rank, reverse=True)
         answer = tally[0].answer
-        backed = self.resolved[answer] > 1 or self.verified == {answer}
+        backed = answer in self.resolved or self.verified == {answer}
         unsure = not backed and (plain.unsure or answer != plain.answer)
         return replace(plain, answer=answer, tally=tuple(tally), unsure=unsure)
 
