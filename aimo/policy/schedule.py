@@ -1,54 +1,75 @@
 """The policy for a whole run: a plan for each problem, and when the next may start."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from math import inf
 
-from aimo.policy.plan import Decision, Plan
+from aimo.policy.budget import Budget, Turn, budget_for
+from aimo.policy.market import BATCH_WIDTH, BatchMarket, ContestMarket
+from aimo.policy.pace import Pace
+from aimo.policy.paced import Market, PacedPlan
+from aimo.policy.plan import Plan
+from aimo.policy.timed import TimedPlan
 from aimo.records import Attempt
 from aimo.settings import Settings
 
-
-@dataclass
-class _Fixed:
-    settings: Settings
-    wrap_up_at: float
-    deadline: float
-
-    def decide(self, now: float, finished: Sequence[Attempt], running: Sequence[int]) -> Decision:
-        settings = self.settings
-        counts = Counter(a.answer for a in finished if a.answer is not None and not a.forced)
-        first, second, *_ = [*sorted(counts.values(), reverse=True), 0, 0]
-        unstarted = (settings.max_attempts or settings.attempts) - len(finished) - len(running)
-        if settings.stop != "never" and first >= settings.early_stop:
-            return Decision(stop="agreed")
-        if not running and (unstarted <= 0 or now >= self.wrap_up_at):
-            return Decision(stop="all ended")
-        if now >= self.deadline:
-            return Decision(stop="deadline")
-        if now >= self.wrap_up_at:
-            return Decision(wrap_up=True, until=self.deadline)
-        if settings.stop in ("paced", "uncatchable") and first > second + unstarted + len(running):
-            return Decision(stop="uncatchable")
-        launch = min(unstarted, settings.attempts - len(running))
-        return Decision(launch=launch, until=self.wrap_up_at)
+_GROWTH = 1 / 3  # the share of an attempt's length that is kept free for each one to grow into
+_GUESSES = 5  # the problems that a guess at that length counts for
 
 
 class Schedule:
+    """`kv_tokens` and `settings.batch_size` are those of all the servers together."""
+
     def __init__(self, settings: Settings, kv_tokens: int | None) -> None:
         self._settings = settings
+        self._kv_tokens = kv_tokens or inf
+        self._pace = Pace()
+        self._open = self._done = 0
 
     def plan(self, text: str, now: float, time_left: float, problems_left: int) -> Plan:
-        seconds = min(0.9 * time_left, 3 * time_left / problems_left)
-        if self._settings.mode == "batch":
-            seconds = 1e9
-        seconds = max(0.0, min(seconds, self._settings.high_problem_timeout or seconds))
-        return _Fixed(self._settings, now + seconds - min(20, seconds / 4), now + seconds)
+        """`problems_left` counts this one, and `time_left` is to the end of the run's clock."""
+        settings, pace = self._settings, self._pace
+        self._open += 1
+        budget = budget_for(settings, Turn(text, time_left, problems_left, self._done), pace)
+        budget = Budget(budget.seconds, self._first_width(budget.attempts))
+        if settings.stop != "paced":
+            return TimedPlan(settings, now, budget, pace)
+        market: Market
+        machine = (settings.attempts, self._kv_tokens)
+        if settings.mode == "batch":
+            market = BatchMarket(*machine, settings.batch_size, lambda: max(1, self._open))
+        else:
+            later = 0 if settings.budget == "unlimited" else problems_left - 1
+            market = ContestMarket(*machine, now + time_left, later)
+        return PacedPlan(settings, now, budget, pace, market)
 
     def learn(self, attempts: Sequence[Attempt]) -> None:
-        pass
+        """Take in a problem that has ended, in this run or before it was resumed."""
+        self._open = max(0, self._open - 1)
+        self._done += 1
+        self._pace.learn(attempts)
 
     def admits(self, running: Sequence[int], open_problems: int) -> bool:
+        """Whether another problem may start, given the context length of each running attempt."""
         settings = self._settings
-        room = len(running) + settings.attempts <= settings.batch_size
-        return not open_problems or (settings.mode == "batch" and room)
+        if not open_problems or settings.mode == "contest":
+            return not open_problems
+        width = self._first_width(settings.attempts)
+        # A problem that is waiting for one vote may want its full width again.
+        attempts = max(len(running), open_problems * min(width, BATCH_WIDTH)) + width
+        needed = sum(running) + attempts * _GROWTH * self._expected_tokens()
+        return attempts <= settings.batch_size and needed <= self._kv_tokens
+
+    def _first_width(self, attempts: int) -> int:
+        settings = self._settings
+        attempts = min(attempts, settings.max_attempts or attempts)
+        if settings.stop != "paced":
+            return attempts
+        if settings.mode == "batch":
+            attempts = min(attempts, BATCH_WIDTH, settings.early_stop, settings.batch_size)
+        return int(max(1, min(attempts, self._kv_tokens / self._expected_tokens())))
+
+    def _expected_tokens(self) -> float:
+        """In a batch the short problems end first, so a guess holds its own for a while."""
+        settings, pace = self._settings, self._pace
+        guess = min(settings.context_tokens / 3, settings.attempt_tokens or inf)
+        return (_GUESSES * guess + pace.problems * pace.tokens) / (_GUESSES + pace.problems)

@@ -87,7 +87,8 @@ class Voter:
                 share = _FORCED * lightest * ballot.weight / votes(forced)
                 scores[ballot.answer] = scores.get(ballot.answer, 0.0) + share
         tally = [Candidate(answer, n, scores.get(answer, 0.0)) for answer, n in counts.items()]
-        return sorted(tally, key=lambda candidate: -candidate.score)
+        # A dead heat goes to the answer that appeared later, and so took more thought.
+        return sorted(tally, key=lambda candidate: candidate.score)[::-1]
 
     def _ask(self, vote: VoteFunction, attempts: Sequence[Attempt], plain: int) -> int | None:
         value: object = vote(tuple(attempt for attempt in attempts if attempt.weight > 0))

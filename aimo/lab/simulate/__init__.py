@@ -1,0 +1,1 @@
+"""Runs the product's own policy on recorded attempts, in virtual time, on a model of the H100."""

@@ -1,0 +1,126 @@
+"""A model of one H100 that serves gpt-oss-120b. docs/scheduling.md gives its sources."""
+
+from bisect import insort
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from math import inf, sqrt
+from operator import attrgetter
+
+KV_TOKENS = 414_000
+TOOL_CALL_TOKENS = 40
+_STEP_MS = ((1, 5.2), (2, 6.6), (4, 8.2), (8, 9.3), (16, 12.9), (24, 15.6), (32, 18), (64, 26))
+_HELD_TOKEN_SECONDS = 7e-9  # what each token of context adds to every step
+_PREFILL_TOKENS_A_SECOND = 20_000
+_END, _NUMBER = attrgetter("end"), attrgetter("number")
+
+
+@cache
+def step_seconds(decoding: int) -> float:
+    segments = list(pairwise(_STEP_MS))
+    (low, low_ms), (high, high_ms) = next(
+        (segment for segment in segments if decoding <= segment[1][0]), segments[-1]
+    )
+    return (low_ms + (high_ms - low_ms) * (decoding - low) / (high - low)) / 1000
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """One sequence. Every step of the GPU adds a token to each job that is not paused."""
+
+    length: int
+    number: int  # in order of arrival
+    end: int = 0  # the step at which it finishes
+    paused_at: int | None = 0
+
+
+class Gpu:
+    """Jumps from one event to the next, so its cost does not grow with the tokens."""
+
+    def __init__(self, kv_tokens: int = KV_TOKENS, speed: float = 1.0) -> None:
+        self.now = 0.0
+        self.kv_tokens = kv_tokens
+        self.pauses = 0
+        self._speed = speed
+        self._arrived = 0
+        self._steps = 0
+        self._held = 0
+        self._owed = 0.0  # seconds of work before the next step; negative inside a step
+        self._decoding: list[Job] = []  # the first to finish first
+        self._paused: list[Job] = []  # the oldest first
+
+    def add(self, length: int) -> Job:
+        self._arrived += 1
+        job = Job(length, self._arrived)
+        if self._paused:
+            self._paused.append(job)
+        else:
+            self._resume(job, 0)
+        return job
+
+    def context(self, job: Job) -> int:
+        return job.length - job.end + self._steps if job.paused_at is None else job.paused_at
+
+    def remove(self, job: Job) -> None:
+        if job.paused_at is None:
+            job.paused_at = self.context(job)
+            self._held -= job.paused_at
+            self._decoding.remove(job)
+        else:
+            self._paused.remove(job)
+
+    def shorten(self, job: Job, tokens: int) -> None:
+        """Let it finish after this many more tokens at the most."""
+        cut = max(0, job.length - self.context(job) - tokens)
+        job.length -= cut
+        job.end -= cut
+        self._decoding.sort(key=_END)
+
+    def run(self, until: float = inf) -> Job | None:
+        """Run until a job finishes, which is removed and returned, or until the given time."""
+        while self._paused and self._fits(context := self.context(self._paused[0])):
+            self._resume(self._paused.pop(0), context)
+        while self._decoding:
+            first, count = self._decoding[0], len(self._decoding)
+            steps = first.end - self._steps
+            if full := count > 1 and self._held + count * steps > self.kv_tokens:
+                steps = max(0, (self.kv_tokens - self._held) // count)
+            if not self._advance(steps, count, until):
+                return None
+            if not full:
+                self.remove(first)
+                return first
+            newest = max(self._decoding, key=_NUMBER)
+            self.remove(newest)
+            self._paused.insert(0, newest)
+            self.pauses += 1
+        self.now = until
+        return None
+
+    def _fits(self, context: int) -> bool:
+        return not self._decoding or self._held + context < self.kv_tokens
+
+    def _resume(self, job: Job, context: int) -> None:
+        job.paused_at = None
+        job.end = self._steps + job.length - context
+        self._held += context
+        self._owed += context / _PREFILL_TOKENS_A_SECOND
+        insort(self._decoding, job, key=_END)
+
+    def _advance(self, steps: int, count: int, until: float) -> bool:
+        """Take these steps, or as many as there is time for. Say whether all were taken."""
+        linear = step_seconds(count) + _HELD_TOKEN_SECONDS * self._held
+        square = _HELD_TOKEN_SECONDS * count / 2
+        needed = max(0.0, self._owed + steps * (linear + square * steps))
+        allowed = (until - self.now) * self._speed
+        if done := needed <= allowed:
+            self.now += needed / self._speed
+            self._owed = 0.0
+        else:
+            free = max(0.0, allowed - self._owed)
+            steps = int(2 * free / (linear + sqrt(linear**2 + 4 * square * free)))
+            self._owed += steps * (linear + square * steps) - allowed
+            self.now = until
+        self._steps += steps
+        self._held += count * steps
+        return done

@@ -1,0 +1,108 @@
+"""The default plan: buy more votes for as long as they are worth the time that they cost."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from aimo.policy.budget import Budget
+from aimo.policy.pace import CROWDING, OVERTIME, Pace, usual_tokens
+from aimo.policy.plan import Decision
+from aimo.policy.stop import Standing
+from aimo.policy.timed import TimedPlan
+from aimo.records import Attempt
+from aimo.settings import Settings
+
+# Where time costs nothing, a problem still ends after this many times `attempts`.
+_ROUNDS, _ROUNDS_WITHOUT_A_VOTE = 8, 2
+
+
+class Market(Protocol):
+    """What the rest of the run means to one problem."""
+
+    def price(self, now: float, pace: Pace) -> float:
+        """The right answers lost elsewhere in the time that one token takes alone."""
+        ...
+
+    def neighbours(self) -> int:
+        """Other problems' attempts, which share the cost of each step."""
+        ...
+
+    def width(self, tokens: float) -> int:
+        """The most attempts of this length that may run at once."""
+        ...
+
+
+def gain(lead: int, attempts: int, useful: float) -> float:
+    """The right answers that so many more attempts are expected to add.
+
+    Each vote of the lead divides the doubt by four, and takes more votes to overturn.
+    """
+    # Too few to draw level are still a step towards it, and worth having when time is free.
+    votes = useful * max(0.01, attempts + 1 - lead)
+    return 0.4 * 0.25**lead * votes / (votes + 2)
+
+
+class PacedPlan(TimedPlan):
+    def __init__(
+        self, settings: Settings, now: float, budget: Budget, pace: Pace, market: Market
+    ) -> None:
+        super().__init__(settings, now, budget, pace)
+        self._most = settings.max_attempts or _ROUNDS * settings.attempts
+        self._pace = pace
+        self._market = market
+
+    def _work(
+        self,
+        now: float,
+        finished: Sequence[Attempt],
+        running: Sequence[int],
+        standing: Standing,
+        unstarted: int,
+    ) -> Decision:
+        if not finished:
+            return super()._work(now, finished, running, standing, unstarted)
+        pace = self._pace
+        if not pace.problems:  # the first problem has only its own attempts to go by
+            pace = Pace()
+            pace.learn(finished)
+        tokens = usual_tokens(finished, running)
+        # A first vote is worth more than any other, so it is bought at any price.
+        price = self._market.price(now, pace) if standing.first else 0.0
+        neighbours = self._market.neighbours()
+        lead = standing.first - standing.second
+        # Attempts that give no answer, or yet another one, do not move the lead.
+        useful = (standing.first + standing.second + 2) / (len(finished) + 2)
+
+        def step(attempts: int) -> float:
+            """This problem's part of a step, in the time that one token takes alone."""
+            return float(attempts * (attempts + neighbours) ** (CROWDING - 1))
+
+        # Either wait for the first few of the running attempts ...
+        best = cost = waited = 0.0
+        remaining = sorted([max(tokens - so_far, OVERTIME * so_far) for so_far in running])
+        for ended, left in enumerate(remaining):
+            cost += (left - waited) * step(len(running) - ended)
+            waited = left
+            best = max(best, gain(lead, ended + 1, useful) - price * cost)
+        # ... or launch some more, and wait for them all.
+        launch = 0
+        room = min(unstarted, self._widest(len(finished), standing, tokens) - len(running))
+        for more in range(1, room + 1):
+            cost = tokens * step(len(running) + more)
+            if now + cost * pace.token_seconds > self.wrap_up_at:
+                break
+            worth = gain(lead, len(running) + more, useful) - price * cost
+            if worth > best:
+                best, launch = worth, more
+
+        if best > 0:
+            return Decision(launch, self.wrap_up_at)
+        return Decision(stop="not worth more" if standing.first else "gave up")
+
+    def _widest(self, finished: int, standing: Standing, tokens: float) -> int:
+        settings, widest = self._settings, self._market.width(tokens)
+        if standing.second:
+            return widest
+        if standing.first:
+            return min(widest, settings.early_stop - standing.first)
+        hopeless = finished >= _ROUNDS_WITHOUT_A_VOTE * settings.attempts
+        return 0 if hopeless else min(widest, self._width)
