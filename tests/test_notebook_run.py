@@ -35,7 +35,10 @@ def uv(*arguments):
 
 
 def environment(folder, packages):
-    uv("venv", "--quiet", "--no-project", "--python", "3.12", folder)
+    # uv finds or downloads a Python 3.12, but gives up at pyenv's shim for an inactive one.
+    pyenv = subprocess.run("pyenv prefix 3.12", shell=True, capture_output=True, text=True)
+    python = "3.12" if pyenv.returncode else pyenv.stdout.strip()
+    uv("venv", "--quiet", "--no-project", "--python", python, folder)
     uv("pip", "install", "--quiet", "--python", folder, *packages)
     return folder / "bin" / "python"
 
