@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from aimo.policy.pace import STEEPNESS, Pace
+from aimo.policy.pace import Pace
 from aimo.settings import Settings
 
 NO_LIMIT = 1e9  # seconds; finite, so that it can be subtracted and written as JSON
@@ -61,14 +61,14 @@ def _seconds_each(settings: Settings) -> float:
 
 
 def _paced(settings: Settings, turn: Turn, pace: Pace, usable: float) -> Budget:
-    """One attempt where only one fits in a problem's share of the clock, and soon many more."""
+    """As many attempts as there is room for, and a deadline that leaves the others their part."""
     # The paced stop heeds the clock by itself, so its deadline is only a last resort.
     shares = 6 if settings.stop == "paced" else 2
     seconds = usable * shares / (shares + turn.problems_left - 1)
     if not pace.problems:
         return Budget(seconds, settings.attempts)
-    fitting = pace.slack(turn.time_left, turn.problems_left) ** STEEPNESS
-    return Budget(seconds, round(max(1, min(fitting, settings.attempts))))
+    room = pace.room(turn.time_left, turn.problems_left)
+    return Budget(seconds, round(max(1, min(room, settings.attempts))))
 
 
 def _reserve(settings: Settings, turn: Turn) -> Budget:

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aimo.policy.pace import STEEPNESS, Pace
+from aimo.policy.pace import Pace
 
 BATCH_WIDTH = 2  # the fewest attempts that can agree
 _BUSY = 16  # attempts that keep a GPU busy
 
-# In right answers: for a usual attempt's time at a slack of 1, and for one token's time.
-_CONTEST_PRICE = 0.5
-_BATCH_PRICE = 4e-6
+_CONTEST_PRICE = 0.25  # right answers for a usual attempt's time, when there is room for one
+_BATCH_PRICE = 6e-6  # right answers for one token's time
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +29,7 @@ class ContestMarket(Machine):
     def price(self, now: float, pace: Pace) -> float:
         if not self.later_problems or not pace.problems:
             return 0.0
-        slack = pace.slack(self.clock_ends - now, self.later_problems)
-        return _CONTEST_PRICE / pace.tokens / slack**STEEPNESS
+        return _CONTEST_PRICE / pace.tokens / pace.room(self.clock_ends - now, self.later_problems)
 
     def neighbours(self) -> int:
         return 0

@@ -7,7 +7,6 @@ from math import sqrt
 from aimo.records import SOLVER, Attempt, End
 
 CROWDING = 1 / 3  # n attempts at once each run n ** CROWDING times slower than one alone
-STEEPNESS = 4  # the power of the slack by which work widens and time gets cheaper
 OVERTIME = 0.2  # a running attempt has at least this share of its length so far still to go
 
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
@@ -53,10 +52,11 @@ class Pace:
         self.problems += 1
         self.tokens += (usual_tokens(solvers) - self.tokens) / self.problems
 
-    def slack(self, time_left: float, problems_left: int) -> float:
-        """How many usual attempts, one after the other, fit in a problem's share of the clock.
+    def room(self, time_left: float, problems_left: int) -> float:
+        """How many usual attempts can finish side by side in a problem's share of the clock.
 
-        Luck in the problems to come is allowed for, and so is luck in the few seen so far.
+        Bad luck in the problems to come is allowed for, and good luck in the few seen so far.
         """
-        share = max(time_left, 1e-9) / (problems_left + 0.5 * sqrt(problems_left))
-        return share / (self.tokens * self.token_seconds * (1 + 1 / self.problems))
+        share = max(time_left, 1e-9) / (problems_left + sqrt(problems_left))
+        alone = self.tokens * self.token_seconds * (1 + 0.5 / self.problems)
+        return float((share / alone) ** (1 / CROWDING))

@@ -11,6 +11,9 @@ from aimo.policy.timed import TimedPlan
 from aimo.records import Attempt
 from aimo.settings import Settings
 
+_TIE = 0.4  # the right answers that endless votes add to a tied problem
+_DOUBT_LEFT = 1 / 3  # the share of that which is left after each vote of lead
+_HALFWAY = 2  # the votes that bring half of it
 # Where time costs nothing, a problem still ends after this many times `attempts`.
 _ROUNDS, _ROUNDS_WITHOUT_A_VOTE = 8, 2
 
@@ -32,13 +35,11 @@ class Market(Protocol):
 
 
 def gain(lead: int, attempts: int, useful: float) -> float:
-    """The right answers that so many more attempts are expected to add.
-
-    Each vote of the lead divides the doubt by four, and takes more votes to overturn.
-    """
+    """The right answers that so many more attempts are expected to add, if a share of them
+    is `useful`. Each vote of the lead lowers the doubt, and takes one more attempt to overturn."""
     # Too few to draw level are still a step towards it, and worth having when time is free.
     votes = useful * max(0.01, attempts + 1 - lead)
-    return 0.4 * 0.25**lead * votes / (votes + 2)
+    return _TIE * _DOUBT_LEFT**lead * votes / (votes + _HALFWAY)
 
 
 class PacedPlan(TimedPlan):

@@ -14,14 +14,14 @@ _NOTE = (
 
 
 def synthetic_pool() -> Pool:
-    """The same pool every time. Harder problems take longer, and some have a popular trap."""
+    """The same pool every time. Harder problems tend to take longer, and some have a popular trap."""
     random = Random(0)
     problems = []
     for number in range(_PROBLEMS):
         hardness = (number + 0.5) / _PROBLEMS
         chance = 1 - hardness**2.0  # that an answer is right
         trap = random.betavariate(0.5, 0.8)  # the share of the wrong answers that are the same
-        usual = 5500 * exp(2.1 * hardness + random.gauss(0, 0.35))
+        usual = 8500 * exp(1.3 * hardness + random.gauss(0, 0.6))
         attempts = []
         for _ in range(_ATTEMPTS):
             wrong = 2 if random.random() < trap else random.randrange(3, 30)

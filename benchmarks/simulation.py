@@ -1,0 +1,142 @@
+"""Prints the tables of docs/scheduling.md and draws its plot.
+
+python -m benchmarks.simulation DATA [--runs 1000] [--plot docs/scheduling.svg] [PART...]
+DATA is the folder that holds pool-120b.jsonl and pool-20b.jsonl.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from aimo.lab.simulate.pool import Pool, read_pool
+from aimo.lab.simulate.study import Trial, play, study, summarise
+from aimo.lab.simulate.synthetic import synthetic_pool
+from aimo.presets import PRESETS, why_unreplayable
+from aimo.settings import Settings
+
+FULL, HALF = 17_400, 8700
+CLOCKS = (4350, 6500, HALF, 11_600, 14_500, FULL, 23_200, 34_800)
+
+
+def settings_of(preset="default", **changes):
+    return Settings(**PRESETS[preset].settings | changes)
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def paired_heading(name):
+    heading(name, "Clock", "baseline", "GPU s", "default", "GPU s", "Gain", "Overruns", "CPU s")
+
+
+def paired(name, pool, clock, trial):
+    """A clock of None is batch mode, against the baseline on the full clock."""
+    settings = settings_of(notebook_limit=clock or FULL, mode="contest" if clock else "batch")
+    started = time.process_time()
+    found = study(pool, settings, trial)
+    row(
+        name,
+        f"{clock:,}" if clock else "batch",
+        f"{found.baseline.score:.2f}",
+        f"{found.baseline.seconds:,.0f}",
+        f"{found.score:.2f}",
+        f"{found.seconds:,.0f}",
+        f"{found.gain:+.2f} ± {found.gain_interval[1] - found.gain:.2f}",
+        found.overruns + found.baseline.overruns,
+        f"{time.process_time() - started:.0f}",
+    )
+
+
+def headline(pools, trial):
+    paired_heading("Pool")
+    for name, pool in pools.items():
+        for clock in (FULL, HALF, None):
+            paired(name, pool, clock, trial)
+
+
+def mean_tokens(recorded):
+    return fmean(attempt.tokens for attempt in recorded.attempts)
+
+
+def stress(pools, trial):
+    pool = pools["pool-120b"]
+    tokens = {recorded.problem: mean_tokens(recorded) for recorded in pool.problems}
+    paired_heading("pool-120b")
+    for name, changes in {
+        "half speed": {"speed": 0.5},
+        "double speed": {"speed": 2},
+        "longest problems first": {"order": lambda recorded: -tokens[recorded.problem]},
+        "longest problems last": {"order": lambda recorded: tokens[recorded.problem]},
+    }.items():
+        for clock in (FULL, HALF):
+            paired(name, pool, clock, replace(trial, **changes))
+
+
+def splits(pools, trial):
+    """The first letter of a problem's name is its source."""
+    problems = sorted(pools["pool-120b"].problems, key=lambda recorded: recorded.problem.id)
+    parts = {f"source {s}": [r for r in problems if r.problem.id[0] == s] for s in "abc"}
+    parts |= {"even problems": problems[::2], "odd problems": problems[1::2]}
+    paired_heading("Part of pool-120b")
+    for name, part in parts.items():
+        for clock in (FULL, HALF, None):
+            paired(name, Pool(part), clock, trial)
+
+
+def presets(pools, trial):
+    """Each on its own clock, but the default on the baseline's."""
+    heading("Preset", "pool-120b", "GPU s", "pool-20b", "GPU s")
+    for name in PRESETS:
+        settings = settings_of(name, **({"notebook_limit": FULL} if name == "default" else {}))
+        if not why_unreplayable(settings):
+            found = [summarise(play(pools[p], settings, trial), settings) for p in list(pools)[:2]]
+            row(name, *(f"{summary.score:.1f} | {summary.seconds:,.0f}" for summary in found))
+
+
+def plot(pools, trial, path):
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"})
+    figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
+    for axes, (name, pool) in zip(panels, pools.items(), strict=False):
+        found = [study(pool, settings_of(notebook_limit=clock), trial) for clock in CLOCKS]
+        hours = [clock / 3600 for clock in CLOCKS]
+        axes.plot(hours, [s.score for s in found], "o-", color="#0b62a4", label="default")
+        axes.plot(hours, [s.baseline.score for s in found], "s--", color="#777", label="baseline")
+        axes.axvline(FULL / 3600, color="#ccc", zorder=0)
+        axes.set(title=name, xlabel="clock for 50 problems (hours)")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", color="#eee")
+    panels[0].set_ylabel("simulated score")
+    panels[1].legend(frameon=False, loc="lower right")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    tables = {table.__name__: table for table in (headline, stress, splits, presets)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(tables)}; by default, all")
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--plot", type=Path, help="draw the plot to this file")
+    arguments = parser.parse_intermixed_args()
+    pools = {n: read_pool([arguments.data / f"{n}.jsonl"]) for n in ("pool-120b", "pool-20b")}
+    pools["synthetic"] = synthetic_pool()
+    trial = Trial(arguments.runs)
+    for part in arguments.parts or ([] if arguments.plot else tables):
+        tables[part](pools, trial)
+    if arguments.plot:
+        plot(pools, trial, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()
