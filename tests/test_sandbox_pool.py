@@ -190,10 +190,11 @@ def test_a_parent_that_cannot_start_says_why(tmp_path, monkeypatch):
         enter()
 
 
-def test_the_wait_for_a_kernel_is_bounded():
+def test_sandbox_timeout_bounds_the_wait_for_a_kernel_but_not_the_start():
     before = set(psutil.Process().children())
-    with pytest.raises(AimoError, match="sandbox_timeout"):
-        enter(sandbox_timeout=0.01)
+    with Sandbox(sandbox_timeout=1e-6, workers=1) as box:
+        with pytest.raises(AimoError, match="No Python kernel was ready"):
+            box.attempts([["1"]] * 4)
     assert set(psutil.Process().children()) <= before
 
 

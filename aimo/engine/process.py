@@ -120,7 +120,7 @@ class Engine:
     async def _start(self) -> None:
         """Go down the ladder until one step starts; a restart begins from that step."""
         failures: list[AimoError] = []
-        with prefetching(self._model):
+        with prefetching(self._model) as reading:
             for step, (index, flags) in enumerate(self._ladder):
                 if failures:
                     packages = " and its packages" if index else ""
@@ -131,7 +131,7 @@ class Engine:
                         self._installations[index] = await asyncio.to_thread(
                             self._installers[index]
                         )
-                    await self._launch(self._installations[index], flags)
+                    await self._launch(self._installations[index], flags, reading)
                 except AimoError as failure:
                     failures.append(failure)
                 else:
@@ -140,7 +140,9 @@ class Engine:
         await self._stop()
         raise AimoError(f"vLLM did not start with any flags. At the first try: {failures[0]}")
 
-    async def _launch(self, installation: Installation, flags: Flags) -> None:
+    async def _launch(
+        self, installation: Installation, flags: Flags, reading: Callable[[], bool]
+    ) -> None:
         await self._stop()
         version = await asyncio.to_thread(installation.version)
         port = _free_port()
@@ -161,8 +163,11 @@ class Engine:
         self._server.url = f"http://127.0.0.1:{port}/v1"
         cause = f"was not ready within server_timeout ({self._settings.server_timeout:g} s)"
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.server_timeout):
+            async with asyncio.timeout(self._settings.server_timeout) as limit:
                 while self._process.returncode is None:
+                    if reading():  # a slow disk is not the engine's fault
+                        now = asyncio.get_running_loop().time()
+                        limit.reschedule(now + self._settings.server_timeout)
                     with suppress(ServerFault):
                         await self._server.models()
                         return

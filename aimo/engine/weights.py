@@ -1,7 +1,7 @@
 """Where a model's files are, and reading them into the page cache."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,8 +50,11 @@ def _snapshot(model: str, **options: Any) -> Any:
 
 
 @contextmanager
-def prefetching(folder: Path) -> Iterator[None]:
-    """Read the weights meanwhile: on a network disk, many readers beat vLLM's one."""
+def prefetching(folder: Path) -> Iterator[Callable[[], bool]]:
+    """Read the weights meanwhile: on a network disk, many readers beat vLLM's one.
+
+    Yields a function that says whether the reading goes on.
+    """
     done = threading.Event()
 
     def read(path: Path) -> None:
@@ -61,10 +64,9 @@ def prefetching(folder: Path) -> Iterator[None]:
                 pass
 
     readers = ThreadPoolExecutor(16)
-    for path in sorted(folder.glob("*.safetensors")):
-        readers.submit(read, path)
+    reads = [readers.submit(read, path) for path in sorted(folder.glob("*.safetensors"))]
     try:
-        yield
+        yield lambda: not all(each.done() for each in reads)
     finally:
         done.set()
         readers.shutdown(wait=False, cancel_futures=True)

@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -39,17 +38,10 @@ _CHECK_SECONDS = 300
 _RUNS = Path("runs")
 
 
-class _Solver(Solver):
-    def use(self, settings: Settings) -> None:
-        """For the runs that begin from now on. The engine and the kernels stay as they are."""
-        self._workshop = replace(self.start(), settings=settings)
-        self.settings = settings
-
-
 class Session:
     def __init__(self, job: Job, channel: Connection, inputs: Inputs, house: Wheelhouse) -> None:
         self._job, self._channel, self._inputs, self._house = job, channel, inputs, house
-        self._solver: _Solver | None = None
+        self._solver: Solver | None = None
         self._validation: list[Problem] = []
         self._log = ProblemLog()
         cfg = {
@@ -79,7 +71,7 @@ class Session:
             contest["notebook_limit"] = max(1, job.started + settings.notebook_limit - started)
             contest["problem_count"] = max(1, settings.problem_count - job.answered)
         folder = _new_folder("contest")
-        self._solver = solver = _Solver(
+        self._solver = solver = Solver(
             settings.model_copy(update=contest),
             log_folder=folder,
             hidden=hidden,
@@ -112,7 +104,7 @@ class Session:
             self._solver.use(contest)
         return None
 
-    def _check(self, solver: _Solver) -> None:
+    def _check(self, solver: Solver) -> None:
         """A run of its own, so that it takes nothing from the contest but its seconds."""
         seconds = min(_CHECK_SECONDS, self._settings.notebook_limit)
         clock = {"notebook_limit": seconds, "problem_count": 1}
@@ -124,7 +116,7 @@ class Session:
                 return
         raise AimoError(f"The self-check failed: {fault}. Its attempts are listed above.")
 
-    def _validate(self, solver: _Solver) -> None:
+    def _validate(self, solver: Solver) -> None:
         solver.use(self._settings)
         folder = _new_folder("validation")
         show(closing_table(solver.solve_all(self._validation, folder, listener=ProblemLog())))

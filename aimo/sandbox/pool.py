@@ -24,6 +24,7 @@ from aimo.settings import Settings
 # A socket's path holds about 100 bytes, and multiprocessing makes some inside a kernel's folder.
 _LONGEST_TEMP = 30
 _OPEN_FILES = 16_384
+_START_SECONDS = 120  # a cold parent may import from a slow disk, beside an install
 _RETRY_SECONDS = 0.2
 _AT_ONCE = (os.cpu_count() or 1) + 2
 
@@ -87,10 +88,8 @@ class KernelPool:
 
     async def _prove(self) -> None:
         """The first kernel must start and run a cell, or the cause is raised at once."""
-        process = await self._take()
-        proof = self._settings.model_copy(
-            update={"jupyter_timeout": self._settings.sandbox_timeout}
-        )
+        process = await self._take(_START_SECONDS)
+        proof = self._settings.model_copy(update={"jupyter_timeout": _START_SECONDS})
         kernel = Kernel(process, self._take, proof)
         cell = await kernel.run("6 * 7")
         kernel.close()
@@ -98,10 +97,10 @@ class KernelPool:
             raise AimoError(f"A Python kernel started but does not work: {cell.output}")
         self.confinement = process.confinement
 
-    async def _take(self) -> Process:
+    async def _take(self, seconds: float | None = None) -> Process:
         self._waiting += 1
         try:
-            async with self._deadline(), self._queue:
+            async with self._deadline(seconds), self._queue:
                 while True:
                     await self._until_ready(1)
                     if not (process := self._ready.popleft()).ended.done():
@@ -112,13 +111,13 @@ class KernelPool:
             asyncio.get_running_loop().call_soon(self._refill)
 
     @asynccontextmanager
-    async def _deadline(self) -> AsyncIterator[None]:
-        seconds = self._settings.sandbox_timeout
+    async def _deadline(self, seconds: float | None = None) -> AsyncIterator[None]:
+        seconds = seconds or self._settings.sandbox_timeout
         try:
             async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
-            late = f"No Python kernel was ready within sandbox_timeout ({seconds:g} s)"
+            late = f"No Python kernel was ready within {seconds:g} s"
             raise AimoError(self._failure or late) from None
 
     async def _until_ready(self, count: int) -> None:
@@ -176,11 +175,11 @@ class KernelPool:
             raise AimoError(f"Python kernels do not start: {error}") from error
         parent = self._parents[-1]
         try:
-            async with asyncio.timeout(self._settings.sandbox_timeout):
+            async with asyncio.timeout(_START_SECONDS):
                 return await parent.fork()
         except TimeoutError:
             parent.stop()
-            raise AimoError("No Python kernel started within sandbox_timeout") from None
+            raise AimoError(f"No Python kernel started within {_START_SECONDS} s") from None
 
     def _blueprint(self) -> Blueprint:
         temp = Path(tempfile.gettempdir()).resolve()

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,7 @@ from aimo.errors import AimoError, UsageError
 from aimo.profiles import PROFILES
 from aimo.records import Problem, Result
 from aimo.resolve import resolve
+from aimo.settings import Settings
 from aimo.solve import batch
 from aimo.solve.bridge import Bridge
 from aimo.solve.brief import check_fits
@@ -83,6 +85,11 @@ class Solver:
             bridge.cancel()
             bridge.call(self._resources.aclose())
             bridge.close()
+
+    def use(self, settings: Settings) -> None:
+        """For the runs that begin from now on. The engine and the kernels stay as they are."""
+        self._workshop = replace(self.start(), settings=settings)
+        self.settings = settings
 
     def solve(self, text: str) -> Result:
         """Solve one problem, in one problem's share of the clock. See `Result.answer`."""
