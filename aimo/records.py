@@ -62,7 +62,7 @@ class Attempt:
     @property
     def forced(self) -> bool:
         """Whether its answer was demanded of it before it had finished."""
-        return self.answer is not None and self.end not in (End.ANSWERED, End.BOXED)
+        return self.answer is not None and self.end not in (End.ANSWERED, End.BOXED, End.REPLIED)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,9 @@ from tests.support import eventually
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1500)]
 
 CFG = {"profile": "cpu", "model_path": "HuggingFaceTB/SmolLM2-135M-Instruct"}
-PROBLEMS = [Problem("a", "What is 12 * 12?", 144), Problem("b", "What is 2 ** 10?", 1024)]
+# Eight prompts of this length overflow one batch of prefill.
+STORY = " ".join(f"Day {day} was quiet." for day in range(90))
+PROBLEMS = [Problem("a", "What is 12 * 12?", 144), Problem("b", f"{STORY} What is 2 ** 10?", 1024)]
 
 
 def engine_processes():
@@ -49,5 +51,6 @@ def test_it_solves_survives_the_engines_death_and_leaves_nothing(tmp_path):
         assert any(attempt.python_calls > attempt.python_errors for attempt in attempts)
         assert all(0 < attempt.entropy < 2.33 for attempt in attempts if attempt.tokens)
     assert sum(each.cache_hits for each in read_trace(tmp_path / "first").counters) > 0
+    assert read_trace(tmp_path / "first").notes == []
     assert "restarting" in read_trace(tmp_path / "second").notes[0].text
     assert not any(process.is_running() for process in family)

@@ -45,7 +45,8 @@ def arguments(
         "enable-prefix-caching": True,
     }
     if settings.profile == "cpu":
-        options["enforce-eager"] = True
+        # The CPU back end crashes when it splits the prompt of a request that has a seed.
+        options |= {"enforce-eager": True, "no-enable-chunked-prefill": True}
     else:
         options |= _gpu_options(settings, flags)
     if flags is Flags.TUNED and version >= (0, 32):

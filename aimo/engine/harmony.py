@@ -40,7 +40,7 @@ def encoding() -> harmony.HarmonyEncoding:
 
 @lru_cache(maxsize=64)
 def _markup(text: str) -> list[int]:
-    return encoding().encode(text, allowed_special="all")
+    return list(encoding().encode(text, allowed_special="all"))
 
 
 @lru_cache(maxsize=64)
@@ -50,7 +50,8 @@ def _system(identity: str, tool: str | None, effort: Effort) -> list[int]:
     if tool is not None:
         python = harmony.ToolNamespaceConfig(name="python", description=encodable(tool), tools=[])
         content = content.with_tools(python)
-    return encoding().render(harmony.Message.from_role_and_content(harmony.Role.SYSTEM, content))
+    message = harmony.Message.from_role_and_content(harmony.Role.SYSTEM, content)
+    return list(encoding().render(message))
 
 
 class Harmony:
@@ -80,12 +81,12 @@ class HarmonyConversation(Conversation):
 
     def decode(self, ids: Sequence[int]) -> str:
         try:
-            return encoding().decode(ids)
+            return str(encoding().decode(ids))
         except (RuntimeError, OverflowError):  # an id outside the vocabulary
-            return encoding().decode([token for token in ids if 0 <= token <= LAST_ID])
+            return self.decode([token for token in ids if 0 <= token <= LAST_ID])
 
     def _encode_piece(self, text: str) -> list[int]:
-        return encoding().encode(text, disallowed_special=())
+        return list(encoding().encode(text, disallowed_special=()))
 
     def _split(self, start: int) -> None:
         self.turn = Turn.OPEN

@@ -35,7 +35,7 @@ def _snapshot(model: str, **options: Any) -> Any:
 
     class BarWhenSlow(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"delay": 3})
+            super().__init__(*args, **kwargs | {"delay": 3})  # type: ignore[no-untyped-call]
 
     try:
         return snapshot_download(

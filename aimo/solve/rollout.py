@@ -251,7 +251,8 @@ class Rollout:
             self._answer = talk.box
         elif talk.kind != "final":
             talk.begin("final")
-            await self.generator.generate(min(self._settings.buffer_tokens, self._free()), bool)
+            tokens = min(self._settings.buffer_tokens, self.brief.tokens or inf, self._free())
+            await self.generator.generate(int(tokens), bool)
             self._answer = extract_answer(self.reply)
 
 

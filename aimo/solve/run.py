@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 from aimo.parts import METHODS
 from aimo.policy.schedule import Schedule
 from aimo.policy.vote import Voter
-from aimo.records import End, Problem, Result, Verdict
+from aimo.records import SOLVER, End, Problem, Result, Verdict
 from aimo.settings import Settings
 from aimo.solve.context import Context, Method
 from aimo.solve.workshop import Workshop
@@ -146,7 +146,7 @@ async def _watch(context: Context) -> str:
     for until in (context.plan.wrap_up_at, context.plan.deadline):
         while context.now() < until:
             await context.wait(until)
-            lost = sum(attempt.end is End.SERVER_ERROR for attempt in context.finished)
+            lost = sum((a.role, a.end) == (SOLVER, End.SERVER_ERROR) for a in context.finished)
             if lost >= context.settings.attempts and not any(r.tokens for r in context.running):
                 return "no server"
         context.wrap_up()
