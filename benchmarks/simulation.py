@@ -1,6 +1,6 @@
 """Prints the tables of docs/scheduling.md and draws its plot.
 
-python -m benchmarks.simulation DATA [--runs 1000] [--plot docs/scheduling.svg] [PART...]
+python -m benchmarks.simulation DATA [PART...] [--runs 1000] [--plot docs/scheduling.svg]
 DATA is the folder that holds pool-120b.jsonl and pool-20b.jsonl.
 """
 
@@ -17,7 +17,7 @@ from aimo.presets import PRESETS, why_unreplayable
 from aimo.settings import Settings
 
 FULL, HALF = 17_400, 8700
-CLOCKS = (4350, 6500, HALF, 11_600, 14_500, FULL, 23_200, 34_800)
+CLOCKS = (2900, 4350, 6500, HALF, 11_600, 14_500, FULL, 26_100)
 
 
 def settings_of(preset="default", **changes):
@@ -70,7 +70,7 @@ def mean_tokens(recorded):
 def stress(pools, trial):
     pool = pools["pool-120b"]
     tokens = {recorded.problem: mean_tokens(recorded) for recorded in pool.problems}
-    paired_heading("pool-120b")
+    paired_heading("Case")
     for name, changes in {
         "half speed": {"speed": 0.5},
         "double speed": {"speed": 2},
@@ -79,6 +79,9 @@ def stress(pools, trial):
     }.items():
         for clock in (FULL, HALF):
             paired(name, pool, clock, replace(trial, **changes))
+    for name in ("pool-120b", "pool-20b"):
+        for clock in (4350, 2900):
+            paired(f"very short clock, {name}", pools[name], clock, trial)
 
 
 def splits(pools, trial):

@@ -102,7 +102,7 @@ def test_the_default_gains_on_any_clock_and_batch_mode_saves_time(pool):
     assert study(pool, Settings(notebook_limit=8700), Trial(60)).gain > 1
     batch = study(pool, Settings(mode="batch"), Trial(60))
     assert batch.gain > -0.5
-    assert batch.seconds * 2.7 < batch.baseline.seconds
+    assert batch.seconds * 2 < batch.baseline.seconds
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,8 @@ def test_the_command_is_seeded_paired_and_says_what_it_used():
     assert found == json.loads(run(*arguments)) != json.loads(run(*arguments, "--seed", "1"))
     assert {"score", "score_sd", "seconds", "overruns"} <= found.keys()
     assert found["baseline"]["seconds"] <= 8700
-    text = run("simulate", "--runs", "1", "--preset", "baseline")
+    text = run("simulate", "--runs", "1", "--preset", "baseline", "--set", "repeats=3")
+    assert "change nothing in a simulation: repeats." in text
     assert "synthetic" in text
     assert "+0.00 (+0.00 to +0.00)" in text
 

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from aimo.policy.pace import Pace
+from aimo.policy.pace import CROWDING, Pace
 from aimo.settings import Settings
 
 NO_LIMIT = 1e9  # seconds; finite, so that it can be subtracted and written as JSON
 
+_WIDTH = 1.6  # at a slack of 1; above 1, since most problems end before all their attempts do
 _DECAY = 0.97
 _HARD = re.compile(
     r"\b(functions?|polynomials?|tournament|game|strategy|colou?r\w*|grid|permutations?|"
@@ -61,13 +62,13 @@ def _seconds_each(settings: Settings) -> float:
 
 
 def _paced(settings: Settings, turn: Turn, pace: Pace, usable: float) -> Budget:
-    """As many attempts as there is room for, and a deadline that leaves the others their part."""
+    """As many attempts as a share of the clock has room for, and a few shares at the most."""
     # The paced stop heeds the clock by itself, so its deadline is only a last resort.
-    shares = 6 if settings.stop == "paced" else 2
+    shares = 4 if settings.stop == "paced" else 2
     seconds = usable * shares / (shares + turn.problems_left - 1)
     if not pace.problems:
         return Budget(seconds, settings.attempts)
-    room = pace.room(turn.time_left, turn.problems_left)
+    room = _WIDTH * pace.slack(turn.time_left, turn.problems_left) ** (1 / CROWDING)
     return Budget(seconds, round(max(1, min(room, settings.attempts))))
 
 

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import sqrt
 
 from aimo.policy.pace import Pace
 
 BATCH_WIDTH = 2  # the fewest attempts that can agree
 _BUSY = 16  # attempts that keep a GPU busy
 
-_CONTEST_PRICE = 0.25  # right answers for a usual attempt's time, when there is room for one
-_BATCH_PRICE = 6e-6  # right answers for one token's time
+# In right answers, for the time that a usual attempt takes alone.
+_CONTEST_PRICE = 0.55  # at a slack of 1
+_BATCH_PRICE, _BATCH_TOKENS = 0.095, 20_000
 
 
-@dataclass(frozen=True, slots=True)
-class Machine:
+def _token_price(price: float, usual: float, tokens: float) -> float:
+    """Long attempts pay more for each token: they hold more cache, and solve less."""
+    return price / usual * sqrt(tokens / usual)
+
+
+@dataclass(frozen=True)
+class _Machine:
     attempts: int
     kv_tokens: float
 
@@ -21,27 +28,29 @@ class Machine:
         return int(max(1, min(self.attempts, self.kv_tokens / tokens)))
 
 
-@dataclass(frozen=True, slots=True)
-class ContestMarket(Machine):
+@dataclass(frozen=True)
+class ContestMarket(_Machine):
     clock_ends: float
     later_problems: int  # those that could use the time; with none, it is free
 
-    def price(self, now: float, pace: Pace) -> float:
+    def price(self, now: float, pace: Pace, tokens: float) -> float:
         if not self.later_problems or not pace.problems:
             return 0.0
-        return _CONTEST_PRICE / pace.tokens / pace.room(self.clock_ends - now, self.later_problems)
+        # So steep a price corrects itself: spending too little adds slack, and too much takes it.
+        slack = pace.slack(self.clock_ends - now, self.later_problems)
+        return _token_price(_CONTEST_PRICE / slack**5, pace.tokens, tokens)
 
     def neighbours(self) -> int:
         return 0
 
 
-@dataclass(frozen=True, slots=True)
-class BatchMarket(Machine):
+@dataclass(frozen=True)
+class BatchMarket(_Machine):
     batch_size: int
     open_problems: Callable[[], int]
 
-    def price(self, now: float, pace: Pace) -> float:
-        return _BATCH_PRICE
+    def price(self, now: float, pace: Pace, tokens: float) -> float:
+        return _token_price(_BATCH_PRICE, _BATCH_TOKENS, tokens)
 
     def neighbours(self) -> int:
         return BATCH_WIDTH * (self.open_problems() - 1)
@@ -49,4 +58,4 @@ class BatchMarket(Machine):
     def width(self, tokens: float) -> int:
         """Votes are cheapest a few at a time, until too few problems are left to fill the GPU."""
         fair = min(_BUSY, self.batch_size) // self.open_problems()
-        return min(Machine.width(self, tokens), max(BATCH_WIDTH, fair))
+        return min(super().width(tokens), max(BATCH_WIDTH, fair))

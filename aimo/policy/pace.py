@@ -52,11 +52,10 @@ class Pace:
         self.problems += 1
         self.tokens += (usual_tokens(solvers) - self.tokens) / self.problems
 
-    def room(self, time_left: float, problems_left: int) -> float:
-        """How many usual attempts can finish side by side in a problem's share of the clock.
+    def slack(self, time_left: float, problems_left: int) -> float:
+        """How many usual attempts, one after the other, fit in a problem's share of the clock.
 
         Bad luck in the problems to come is allowed for, and good luck in the few seen so far.
         """
-        share = max(time_left, 1e-9) / (problems_left + sqrt(problems_left))
-        alone = self.tokens * self.token_seconds * (1 + 0.5 / self.problems)
-        return float((share / alone) ** (1 / CROWDING))
+        share = max(time_left, 1e-9) / (problems_left + 1.5 * sqrt(problems_left))
+        return share / (self.tokens * self.token_seconds * (1 + 0.5 / self.problems))

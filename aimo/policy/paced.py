@@ -21,8 +21,8 @@ _ROUNDS, _ROUNDS_WITHOUT_A_VOTE = 8, 2
 class Market(Protocol):
     """What the rest of the run means to one problem."""
 
-    def price(self, now: float, pace: Pace) -> float:
-        """The right answers lost elsewhere in the time that one token takes alone."""
+    def price(self, now: float, pace: Pace, tokens: float) -> float:
+        """In right answers, for a token's time alone, when attempts are `tokens` long."""
         ...
 
     def neighbours(self) -> int:
@@ -67,7 +67,7 @@ class PacedPlan(TimedPlan):
             pace.learn(finished)
         tokens = usual_tokens(finished, running)
         # A first vote is worth more than any other, so it is bought at any price.
-        price = self._market.price(now, pace) if standing.first else 0.0
+        price = self._market.price(now, pace, tokens) if standing.first else 0.0
         neighbours = self._market.neighbours()
         lead = standing.first - standing.second
         # Attempts that give no answer, or yet another one, do not move the lead.

@@ -11,11 +11,17 @@ from aimo.lab.simulate.contest import Contest, Entry
 from aimo.lab.simulate.gpu import KV_TOKENS, Gpu
 from aimo.lab.simulate.pool import Pool, Recorded
 from aimo.presets import PRESETS, unreplayed, why_unreplayable
+from aimo.profiles import PROFILES
 from aimo.records import Attempt
 from aimo.settings import Settings
 
 # The baseline meets the same contest on the same machine.
-_SHARED = ("problem_count", "notebook_limit", "context_tokens", "kv_cache_tokens")
+_SHARED = ("problem_count", "notebook_limit", "context_tokens", "buffer_tokens", "kv_cache_tokens")
+_SIMULATED = {
+    *_SHARED,
+    *("preset", "mode", "batch_size", "attempts", "max_attempts", "attempt_tokens", "early_stop"),
+    *("confidence", "vote", "stop", "budget", "base_problem_timeout", "high_problem_timeout"),
+}
 _FEW_PROBLEMS, _FEW_ATTEMPTS = 20, 8
 
 
@@ -148,6 +154,11 @@ def _interval(values: Sequence[int]) -> tuple[float, float]:
 def _limits(pool: Pool, settings: Settings) -> Iterator[str]:
     if parts := unreplayed(settings):
         yield f"Recorded attempts can't follow these, so they are left out: {'; '.join(parts)}."
+    given = {"profile", *PROFILES["h100"].settings, *PRESETS[settings.preset].settings}
+    usual = Settings()
+    changed = {name for name, value in settings if value != getattr(usual, name)}
+    if idle := sorted(changed - given - _SIMULATED):
+        yield f"These settings change nothing in a simulation: {', '.join(idle)}."
     if len(pool.problems) < _FEW_PROBLEMS:
         yield f"The pool has fewer than {_FEW_PROBLEMS} problems; others may behave differently."
     if thin := sum(len(problem.attempts) < _FEW_ATTEMPTS for problem in pool.problems):
