@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from math import inf
 
 import aiohttp
-from pydantic import BaseModel
-from pydantic_core import from_json, to_json
+import msgspec
 
+from aimo.engine.frames import Chunk, read_frames
 from aimo.settings import Settings
 
 _QUICK = aiohttp.ClientTimeout(total=8)
@@ -29,19 +29,14 @@ class Refusal(ServerFault):
     """The server will never accept this request."""
 
 
-@dataclass(slots=True)
-class Chunk:
-    """All that one read from the network brought."""
-
-    ids: list[int] = field(default_factory=list)
-    logprobs: list[dict[str, float] | None] = field(default_factory=list)  # the top ones, per id
-    finish: str | None = None
-
-
-class ModelCard(BaseModel):
+class ModelCard(msgspec.Struct):
     id: str
     root: str | None = None
     max_model_len: int | None = None
+
+
+class _ModelList(msgspec.Struct):
+    data: list[ModelCard]
 
 
 @dataclass(frozen=True)
@@ -73,13 +68,13 @@ class Server:
 
     async def stream(self, request: Mapping[str, object]) -> AsyncGenerator[Chunk]:
         """Closing this generator closes the connection, which aborts the request in vLLM."""
-        body = to_json({**request, "stream": True, "return_token_ids": True})
+        body = msgspec.json.encode({**request, "stream": True, "return_token_ids": True})
         finished, pending = False, b""
         async with self._request("POST", f"{self.url}/completions", body) as response:
             async for data in response.content.iter_any():
                 *lines, pending = (pending + data).split(b"\n")
                 chunk = Chunk()
-                error = _read_frames(lines, chunk)
+                error = read_frames(lines, chunk)
                 if chunk.ids or chunk.finish:
                     self.heard_at = time.monotonic()
                     finished = finished or chunk.finish is not None
@@ -103,11 +98,8 @@ class Server:
     async def models(self) -> list[ModelCard]:
         async with self._request("GET", f"{self.url}/models", timeout=_QUICK) as response:
             try:
-                return [
-                    ModelCard.model_validate(card)
-                    for card in from_json(await response.read())["data"]
-                ]
-            except (ValueError, KeyError, TypeError):
+                return msgspec.json.decode(await response.read(), type=_ModelList).data
+            except (msgspec.DecodeError, ValueError):
                 raise Refusal(self._describe("its reply is not a list of models")) from None
 
     async def metrics(self) -> Metrics:
@@ -157,30 +149,6 @@ class Server:
         if self._key:
             cause = cause.replace(self._key, "***")
         return f"{self.url}: {' '.join(cause.split())[:300]}"
-
-
-def _read_frames(lines: list[bytes], chunk: Chunk) -> str | None:
-    """Gather the frames into `chunk`, up to the first error, which is returned."""
-    for line in lines:
-        if not line.startswith(b"data:") or (len(line) < 16 and b"[DONE]" in line):
-            continue
-        try:
-            frame = from_json(line[5:], cache_strings=False)
-            if frame.get("error") or "choices" not in frame:
-                return f"it reported an error: {frame.get('error') or frame}"
-            for choice in frame["choices"]:
-                ids = choice.get("token_ids") or ()
-                if not ids and choice.get("text"):
-                    return "it sends no token ids; vLLM 0.11 or later does"
-                chunk.ids += ids
-                if logprobs := choice.get("logprobs"):
-                    chunk.logprobs += logprobs.get("top_logprobs") or ()
-                if (finish := choice.get("finish_reason")) in ("abort", "error"):
-                    return f"it ended the request with {finish!r}"
-                chunk.finish = finish or chunk.finish
-        except (ValueError, TypeError, AttributeError):
-            return "it sent a frame that is not a completion"
-    return None
 
 
 def _kv_tokens(labels: str) -> int:

@@ -23,6 +23,7 @@ REQUIREMENTS = {
     "jinja2": "3.1",
     "jupyter-client": "7.4",
     "mpmath": "1.3",
+    "msgspec": "0.19",
     "numpy": "0",  # Kaggle's scipy and the rest were built for the one that it has
     "polars": "0",  # the gateway chooses it
     "pydantic": "2.11",

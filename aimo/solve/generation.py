@@ -8,8 +8,9 @@ from itertools import count
 from math import inf
 
 from aimo.engine.conversation import Conversation
+from aimo.engine.frames import Chunk
 from aimo.engine.model import Model
-from aimo.engine.server import Chunk, Refusal, Server, ServerFault
+from aimo.engine.server import Refusal, Server, ServerFault
 from aimo.policy.attempts import Sampling
 from aimo.policy.confidence import token_entropy
 from aimo.settings import Settings
