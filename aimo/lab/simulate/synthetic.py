@@ -14,7 +14,7 @@ _NOTE = (
 
 
 def synthetic_pool() -> Pool:
-    """The same pool every time. Harder problems tend to take longer, and some have a popular trap."""
+    """The same pool every time. Hard problems tend to take longer, and some have a trap."""
     random = Random(0)
     problems = []
     for number in range(_PROBLEMS):
