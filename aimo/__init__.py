@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aimo.answers import extract_answer
+    from aimo.errors import AimoError
+    from aimo.problems import read_problems
     from aimo.settings import Settings
     from aimo.solve.solver import Solver
 
-__all__ = ["Settings", "Solver", "extract_answer"]
+__all__ = ["AimoError", "Settings", "Solver", "extract_answer", "read_problems"]
 
 # Loaded on first use: the command line, the kernels' parent and the notebook's installer all
 # import this package, and none of them should pay for (or need) the solver's dependencies.
 _HOMES = {
+    "AimoError": "aimo.errors",
     "Settings": "aimo.settings",
     "Solver": "aimo.solve.solver",
     "extract_answer": "aimo.answers",
+    "read_problems": "aimo.problems",
 }
 
 

@@ -82,7 +82,7 @@ PRESETS = {
             "method": "second-look",
             "look": "judge",
             "look_when": "always",
-            "attempts": 3,
+            "attempts": 5,
             "max_attempts": 3,
             "look_attempts": 5,
             "stop": "never",
@@ -94,7 +94,7 @@ PRESETS = {
     ),
     "amo": Preset(
         "The orchestrator: scouts, a pruned beam, steering, verifiers and resolvers",
-        {"method": "amo", "steering": "flaws"},
+        {"method": "amo", "steering": "flaws", "attempts": 20, "early_stop": 5},
     ),
 }
 

@@ -31,8 +31,8 @@ class End(StrEnum):
     LOOPING = "looping"
     BAD_CALLS = "bad_calls"
     CUT = "cut"  # its replies were empty, or broke off inside a header
-    # These three never have an answer.
-    CANCELLED = "cancelled"
+    CANCELLED = "cancelled"  # it has no answer
+    # After these two, a box that stood in its reasoning is its forced answer.
     SERVER_ERROR = "server_error"
     ERROR = "error"
 

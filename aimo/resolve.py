@@ -58,8 +58,14 @@ def resolve(cfg: object = None, overrides: Mapping[str, object] | None = None) -
     profile = str(chosen.get("profile", "auto"))
     if profile == "auto":
         profile = "remote" if chosen.get("base_url") else detect_profile()
-    machine = PROFILES[profile].settings if profile in PROFILES else {}
-    settings = _validate({**machine, **PRESETS[preset].settings, **chosen, "profile": profile})
+    given = dict(PROFILES[profile].settings if profile in PROFILES else {})
+    if chosen.get("base_url"):  # the server says what it runs
+        given = {k: v for k, v in given.items() if k not in ("model_path", "context_tokens")}
+    given |= PRESETS[preset].settings
+    settings = _validate({**given, **chosen, "profile": profile})
+    if "attempts" in chosen and "max_attempts" not in chosen and settings.max_attempts:
+        most = max(settings.max_attempts, settings.attempts)  # a weaker source must not cap it
+        settings = settings.model_copy(update={"max_attempts": most})
     _check_effect(settings, chosen)
     return settings
 

@@ -30,6 +30,7 @@ _RESERVED_FLAGS = {
     "--host": "the engine listens on loopback only",
     "--port": "the engine takes a free port",
     "--model": "set model_path",
+    "--served-model-name": "set served_model_name",
     "--api-key": "api_key is for servers named in base_url",
     "--hf-token": "set the HF_TOKEN variable",
 }
@@ -132,6 +133,14 @@ class Settings(BaseModel):
             if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
                 raise ValueError("must look like http://127.0.0.1:8000/v1")
         return tuple(url.rstrip("/") for url in urls)
+
+    @field_validator("api_key")
+    @classmethod
+    def _one_line(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key else ""
+        if not (text.isascii() and text.isprintable()):
+            raise ValueError("may hold only printable ASCII characters")
+        return SecretStr(text) if text else None
 
     @field_validator("engine_args")
     @classmethod

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -105,9 +106,14 @@ class TraceWriter:
     def __init__(self, path: Path) -> None:
         self._warned = False
         self._file = path.open("ab", buffering=0)
+        self._size, tail = 0, b""
         with path.open("rb") as lines:
-            self._size = sum(len(line) for line in lines if line.endswith(b"\n"))
+            for line in lines:
+                tail = b"" if line.endswith(b"\n") else line
+                self._size += len(line) - len(tail)
         self._file.truncate(self._size)  # a killed run may have left half a line
+        with suppress(ValidationError):  # or all of it but the newline
+            self.write(_EVENT.validate_json(tail))
 
     def write(self, event: Event) -> None:
         line = _EVENT.dump_json(event) + b"\n"
@@ -148,17 +154,14 @@ def read_events(run: Path, *, transcripts: bool = False) -> Iterator[Event]:
             yield event
 
 
-@dataclass
-class Trace:
-    """A run as far as it has got, without its transcripts."""
+@dataclass(kw_only=True)
+class Ledger:
+    """Puts each problem's events together again."""
 
-    header: Header
-    results: list[Result] = field(default_factory=list)  # in the order in which they ended
     unfinished: dict[tuple[str, int], tuple[Started, list[Attempt]]] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
-    counters: list[Counters] = field(default_factory=list)
 
-    def add(self, event: Event) -> None:
+    def follow(self, event: Event) -> Result | None:
+        """Returns the result that this event completes."""
         match event:
             case Started():
                 self.unfinished[event.problem.id, event.repeat] = (event, [])
@@ -168,11 +171,26 @@ class Trace:
             case Decided() if (event.id, event.repeat) in self.unfinished:
                 start, attempts = self.unfinished.pop((event.id, event.repeat))
                 outcome = (event.verdict, tuple(attempts), start.time, event.time)
-                self.results.append(Result(start.problem, event.repeat, *outcome))
-            case Note():
-                self.notes.append(event)
-            case Counters():
-                self.counters.append(event)
+                return Result(start.problem, event.repeat, *outcome)
+        return None
+
+
+@dataclass
+class Trace(Ledger):
+    """A run as far as it has got, without its transcripts."""
+
+    header: Header
+    results: list[Result] = field(default_factory=list)  # in the order in which they ended
+    notes: list[Note] = field(default_factory=list)
+    counters: list[Counters] = field(default_factory=list)
+
+    def add(self, event: Event) -> None:
+        if result := self.follow(event):
+            self.results.append(result)
+        elif isinstance(event, Note):
+            self.notes.append(event)
+        elif isinstance(event, Counters):
+            self.counters.append(event)
 
 
 def read_trace(run: Path) -> Trace:

@@ -171,3 +171,13 @@ def test_the_deadline_forces_an_answer_from_a_stream_or_a_cell(reply):
     )
     assert [(a.answer, a.end, a.forced) for a in outcome.attempts] == [(9, End.DEADLINE, True)]
     assert outcome.answer == 9
+
+
+def test_a_box_that_was_still_in_doubt_at_a_limit_is_only_a_forced_answer(attempt_of):
+    attempt, _ = attempt_of(stall(THINKING + "Is it \\boxed{5}? Not sure.\n" * 500))
+    assert (attempt.answer, attempt.end, attempt.forced) == (5, End.LOOPING, True)
+
+
+def test_bad_calls_among_good_ones_do_not_end_an_attempt(attempt_of):
+    attempt, _ = attempt_of(*["<|call|>", call("1")] * 4, final(7))
+    assert (attempt.answer, attempt.end) == (7, End.ANSWERED)

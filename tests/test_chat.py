@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from aimo.engine.chat import Chat
 from aimo.engine.conversation import Turn
+from aimo.engine.model import load_dialect
 from aimo.errors import AimoError
 from aimo.records import End
 from tests.scripted import Reply
@@ -118,3 +119,10 @@ def test_any_reply_is_read_alike_in_any_chunks(codec, parts, chunk):
         chunked.extend(ids[start : start + chunk])
     assert (whole.messages, whole.box, whole.turn) == (chunked.messages, chunked.box, chunked.turn)
     assert whole.turn in (Turn.CALL, Turn.FINAL)
+
+
+def test_the_models_files_choose_the_dialect_before_its_names(codec, tmp_path):
+    (codec.folder / "config.json").write_text('{"model_type": "qwen3"}')
+    (tmp_path / "config.json").write_text('{"model_type": "gpt_oss"}')
+    assert load_dialect(str(codec.folder), "gpt-oss").name == "chat"
+    assert load_dialect(str(tmp_path), "my-fine-tune").name == "harmony"

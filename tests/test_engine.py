@@ -1,5 +1,6 @@
 """Launching and supervising an engine: real processes, with a stand-in for vLLM."""
 
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -125,3 +126,25 @@ def alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_flags_that_fail_twice_under_load_are_given_up(tmp_path):
+    engine = FakeEngine(tmp_path, "die", "die", "ok")
+    with Solver(engine.cfg, log_folder=tmp_path) as solver:
+        assert solver.solve("x").answer == 42
+    assert ["256" in launch["arguments"] for launch in engine.launches] == [False, False, True]
+
+
+def test_a_restart_that_fails_is_tried_again(tmp_path):
+    engine = FakeEngine(tmp_path, "die", "exit", "exit", "ok")
+    with Solver(engine.cfg | {"profile": "gpu"}, log_folder=tmp_path / "logs") as solver:
+        shutil.rmtree(tmp_path / "logs")
+        assert solver.solve("x").answer == 42
+
+
+def test_a_problem_that_falls_into_an_outage_gets_no_verdict(tmp_path):
+    engine = FakeEngine(tmp_path, "die", "mute")
+    with Solver(engine.cfg | {"notebook_limit": 100}, log_folder=tmp_path) as solver:
+        with pytest.raises(AimoError, match="no longer answers"):
+            solver.solve_all([Problem("1", "x"), Problem("2", "y")], tmp_path / "run")
+    assert read_trace(tmp_path / "run").results == []

@@ -70,7 +70,7 @@ def test_calls_to_python(header, chunk):
         "<|channel|>analysis to=pythonic<|message|>6 * 7<|call|>",
         "<|channel|>analysis to=python code<|call|>",
         "<|call|>",
-        think("x") + call("1").removesuffix("<|call|>") + "<|end|><|call|>",
+        "<|channel|>analysis<|message|>x<|end|><|call|>",
     ],
 )
 def test_calls_that_reach_no_tool(reply):
@@ -101,6 +101,17 @@ def test_calls_that_reach_no_tool(reply):
 def test_malformed_replies_keep_their_answer(reply, chunk):
     conversation = read(reply, chunk=chunk)
     assert (conversation.turn, conversation.box) == (Turn.FINAL, 7)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<|channel|>analysis to=python code<|message|>6 * 7<|end|><|call|>",
+        '<|channel|>commentary to=functions.python json<|message|>{"code": "6 * 7"}<|call|>',
+    ],
+)
+def test_calls_that_are_ended_twice_or_wrapped(reply):
+    assert (read(reply).turn, read(reply).code) == (Turn.CALL, "6 * 7")
 
 
 def test_a_box_in_code_or_output_is_no_answer():
@@ -194,7 +205,7 @@ def test_recorded_conversations(data_dir):
                 assert not is_call or conversation.code == message["content"]
                 calls += is_call
             assert conversation.ids[: len(before)] == before
-            assert codec.decode(conversation.ids[start:]).startswith(codec.decode(recording))
+        assert codec.decode(conversation.ids[start:]) == codec.decode(recording)
         expected = record["answer"] if record["answer"] <= 99_999 else None
         assert conversation.box == extract_answer(messages[-1]["content"]) == expected
         answers += 1

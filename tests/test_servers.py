@@ -8,7 +8,7 @@ from aimo import Solver
 from aimo.errors import AimoError
 from aimo.records import End, Problem
 from aimo.trace import read_trace
-from tests.scripted import Reply, Scripted, call, final, stall
+from tests.scripted import Reply, Scripted, call, final, stall, think
 from tests.support import ONE, solve
 
 HALF = "<|channel|>final<|message|>It is \\boxed{4"
@@ -130,3 +130,16 @@ def test_losing_every_server_ends_the_run_and_leaves_the_problem_to_resume(tmp_p
             server.script = lambda _: final(8)
             results = solver.solve_all(problems, tmp_path, resume=True)
     assert [result.answer for result in results] == [7, 8, 8]
+
+
+def test_waiting_in_a_busy_servers_queue_is_no_failure():
+    def script(request):
+        if request.attempt == 0:
+            words = " ".join(map(str, range(150)))
+            return Reply(think(words) + final(7), chunk=2, pace=0.02)
+        return stall() if server.streams else final(7)
+
+    with Scripted(script) as server:
+        cfg = {"stall_timeout": 0.4, "attempts": 2, "max_attempts": 2, "stop": "never"}
+        with Solver({"base_url": server.url, "workers": 1, **cfg}) as solver:
+            assert [attempt.answer for attempt in solver.solve("x").attempts] == [7, 7]

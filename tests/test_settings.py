@@ -106,3 +106,10 @@ def test_a_config_file_may_hold_a_vote_and_is_explained_when_broken(tmp_path):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []
+
+
+def test_weaker_sources_give_way_to_what_the_user_chose():
+    assert resolve({"profile": "cpu", "attempts": 16}).max_attempts == 16
+    served = resolve({"profile": "cpu", "base_url": "http://localhost:1/v1", "api_key": "key\r"})
+    assert (served.code_first, "model_path" in served.model_fields_set) == (True, False)
+    assert served.api_key.get_secret_value() == "key"

@@ -40,7 +40,7 @@ def examine(settings: Settings) -> list[Finding]:
         check("model", lambda: _weights(settings))
         check(
             "tokenizer",
-            lambda: _tokenizer(load_dialect(served_name(settings), settings.model_path)),
+            lambda: _tokenizer(load_dialect(settings.model_path, served_name(settings))),
         )
     check(
         "sandbox",

@@ -14,6 +14,7 @@ app = typer.Typer()
 ModelOption = Annotated[
     str | None, Option("--model", help="A model's folder, or its name on Hugging Face or a server.")
 ]
+RepeatsOption = Annotated[int | None, Option(help="Solve everything this many times.")]
 BaseUrlOption = Annotated[
     list[str] | None,
     Option(
@@ -72,7 +73,7 @@ def solve(
     text: Annotated[str | None, Option(help="One problem, in place of FILE.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. [default: runs/<time>]")] = None,
     ids: Annotated[list[str] | None, Option(help="Only these, separated by commas.")] = None,
-    repeats: Annotated[int | None, Option(help="Solve everything this many times.")] = None,
+    repeats: RepeatsOption = None,
     resume: Annotated[bool, Option("--resume", help="Finish the run in --out.")] = False,
     mode: ModeOption = None,
     model: ModelOption = None,
@@ -82,7 +83,7 @@ def solve(
     assignments: SetOption = None,
 ) -> None:
     """Solve problems, and write submission.csv and trace.jsonl."""
-    from contextlib import closing, suppress
+    from contextlib import closing
 
     from aimo.problems import read_problems, select
     from aimo.records import Problem
@@ -101,7 +102,7 @@ def solve(
     from aimo.solve.display import ProblemLog, closing_table, live_view, show
     from aimo.solve.solver import Solver
 
-    out = out or _new_folder()
+    named, out = bool(out), out or _new_folder()
     hidden = [path for path in (file, config, out) if path]
     solver, log = Solver(settings, log_folder=out, hidden=hidden), ProblemLog()
     try:
@@ -112,13 +113,15 @@ def solve(
         show(f"Stopped. Add `--out {out} --resume` to go on.")
         raise
     finally:
-        with suppress(OSError):
-            out.rmdir()  # only if the run never began
+        if not named and not any(out.iterdir()):  # the run never began
+            out.rmdir()
     show(f"Wrote submission.csv and trace.jsonl in {out}")
 
 
 @app.command("config")
 def show_config(
+    repeats: RepeatsOption = None,
+    mode: ModeOption = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
     preset: PresetOption = None,
@@ -126,9 +129,8 @@ def show_config(
     assignments: SetOption = None,
 ) -> None:
     """Print the resolved settings."""
-    settings = settings_from(
-        config, assignments, preset=preset, model_path=model, base_url=base_url
-    )
+    flags = {"mode": mode, "repeats": repeats, "model_path": model, "base_url": base_url}
+    settings = settings_from(config, assignments, preset=preset, **flags)
     for name, value in settings.model_dump(mode="json").items():
         print(f"{name} = {value!r}")
 

@@ -40,12 +40,11 @@ class Chat:
             }
             opening = _render(template, names, "system", "user")
             later = _render(template, names, "user", "assistant", "user")[-2:]
-        except (OSError, KeyError, TemplateError) as error:
+            marked, self.plain = Tokenizer.from_str(source), Tokenizer.from_str(source)
+        except Exception as error:  # noqa: BLE001 - tokenizers raises nothing narrower
             raise AimoError(
                 f"{folder} has no usable tokenizer and chat template: {error}"
             ) from None
-        marked = Tokenizer.from_str(source)
-        self.plain = Tokenizer.from_str(source)
         self.plain.encode_special_tokens = True
 
         def markup(text: str) -> list[int]:

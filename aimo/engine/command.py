@@ -17,7 +17,7 @@ class Flags(Enum):
 
 
 def ladder(settings: Settings) -> list[Flags]:
-    return [Flags.TUNED, Flags.SAFE] if settings.profile == "cpu" else list(Flags)
+    return list(Flags) if settings.profile == "h100" else [Flags.TUNED, Flags.SAFE]
 
 
 def served_name(settings: Settings) -> str:
@@ -72,7 +72,7 @@ def _gpu_options(settings: Settings, flags: Flags) -> dict[str, object]:
         }
     if flags is Flags.PUBLIC:
         return {
-            "gpu-memory-utilization": 0.96,
+            "gpu-memory-utilization": min(share, 0.96),
             "tensor-parallel-size": 1,
             "max-num-seqs": 256,
             "stream-interval": 200,

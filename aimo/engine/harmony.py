@@ -1,7 +1,9 @@
 """gpt-oss's format. The library renders the system message; the rest is appended id by id."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -111,7 +113,9 @@ class HarmonyConversation(Conversation):
 
     def _end_message(self, index: int, new: int, token: int) -> None:
         has_body = self.kind is not None
-        if not has_body:  # what looked like a header may be prose that never had one
+        if self.ids[index - 1 : index + 1] == [END, CALL] and self._closed[-1:] and not has_body:
+            has_body = self._closed[-1].kind == "code"  # the call was ended twice
+        elif not has_body:  # what looked like a header may be prose that never had one
             self._header = self.decode(self.ids[self._start : index])
             if not _ONLY_HEADER.fullmatch(self._header):
                 self.kind = "final" if token == RETURN else self._kind_of_header()
@@ -125,6 +129,17 @@ class HarmonyConversation(Conversation):
             self.turn = Turn.CALL if has_body and to_python else Turn.BAD_CALL
         elif token in (CALL, RETURN, END_OF_TEXT):
             self.turn = Turn.FINAL
+
+    @property
+    def code(self) -> str:
+        """As a function call, the code may come wrapped in a JSON object."""
+        code = super().code
+        with suppress(ValueError, RecursionError):
+            if "functions." in self._header or "json" in self._header:
+                match json.loads(code):
+                    case {"code": str(code)} | {"input": str(code)} | {"script": str(code)}:
+                        pass
+        return code
 
     def add_output(self, text: str, room: int) -> None:
         channel = "commentary" if "commentary" in self._header else "analysis"

@@ -1,6 +1,7 @@
 """The model as the solver sees it: a dialect, a context length, and servers to generate on."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -18,17 +19,27 @@ from aimo.errors import AimoError
 from aimo.settings import Settings
 
 _SHUN_SECONDS = 120
+_MODEL_TYPE = re.compile(r'"model_type"\s*:\s*"([^"]*)"')
 
 
-def load_dialect(name: str, source: str) -> Dialect:
-    """The dialect of the model that is served as `name`, and whose files are at `source`."""
-    if "gpt-oss" in f"{name} {source}".lower().replace("_", "-"):
+def load_dialect(source: str, alias: str = "") -> Dialect:
+    """The dialect of the model in a folder or on the hub. Its config.json says; else its names."""
+    folder = Path(source).expanduser()
+    if not (folder.is_dir() or _is_gpt_oss(source)):
+        folder = model_folder(source, weights=False)
+    config = folder / "config.json"
+    kind = _MODEL_TYPE.search(config.read_text(errors="replace")) if config.is_file() else None
+    if _is_gpt_oss(kind[1] if kind else f"{source} {alias}"):
         from aimo.engine.harmony import Harmony
 
         return Harmony()
     from aimo.engine.chat import Chat
 
-    return Chat(model_folder(source, weights=False))
+    return Chat(folder)
+
+
+def _is_gpt_oss(name: str) -> bool:
+    return "gpt-oss" in name.lower().replace("_", "-")
 
 
 @dataclass
@@ -67,9 +78,15 @@ class Model:
         lately = failed_at > max(server.heard_at, time.monotonic() - _SHUN_SECONDS)
         return failed_at if lately else -inf
 
-    async def responds(self) -> bool:
+    @property
+    def restarting(self) -> bool:
+        return bool(self.engine and self.engine.restarting)
+
+    async def ready(self) -> None:
         if self.engine:
             await self.engine.ready()
+
+    async def responds(self) -> bool:
         return any(await asyncio.gather(*(s.responds(self.name, 8) for s in self.servers)))
 
     async def read_counters(self) -> Counter[str]:
@@ -124,9 +141,8 @@ async def connect(settings: Settings, notify: Callable[[str], None]) -> AsyncIte
             limits.append(settings.context_tokens)
         name = cards[0].id
         source = settings.model_path if "model_path" in chosen else cards[0].root or name
-        model = Model(
-            name, await asyncio.to_thread(load_dialect, name, source), min(limits), servers
-        )
+        dialect = await asyncio.to_thread(load_dialect, name if _is_gpt_oss(name) else source)
+        model = Model(name, dialect, min(limits), servers)
         for server, reply in zip(servers, replies, strict=True):
             if isinstance(reply, ServerFault):
                 notify(f"Going on without {reply}")

@@ -6,8 +6,10 @@ import os
 import shlex
 import socket
 import sys
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from math import inf
 from pathlib import Path
 
 from aimo.engine import command, guard
@@ -22,7 +24,7 @@ from aimo.text import printable
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 20
-_RESTART_ROUNDS = 3
+_RELAPSE_SECONDS = 900  # a second failure within this time is put down to the flags
 
 
 class Engine:
@@ -48,7 +50,7 @@ class Engine:
         self._ladder = [(0, flags) for flags in command.ladder(settings)]
         self._ladder[-1:-1] = [(index, Flags.PUBLIC) for index in range(1, len(installers))]
         self._process: asyncio.subprocess.Process | None = None
-        self._settled = asyncio.Event()  # it is up, or has been given up on
+        self._settled = asyncio.Event()  # it is up, or the latest restart has failed
         self._suspected = asyncio.Event()
 
     @asynccontextmanager
@@ -78,21 +80,35 @@ class Engine:
         self._suspected.set()
 
     async def _supervise(self) -> None:
+        failed_at = -inf
         while True:
             cause = await self._failure()
-            self._settled.clear()
-            self._notify(f"vLLM {cause}; restarting it.")
-            for _ in range(_RESTART_ROUNDS):
-                with suppress(AimoError):
-                    await self._start()
-                    break
-            else:
-                self._notify(f"vLLM could not be restarted; its log is {self._log_path}.")
-                self._settled.set()
-                return
-            self._notify("vLLM is back.")
+            again, failed_at = time.monotonic() - failed_at < _RELAPSE_SECONDS, time.monotonic()
+            if again:  # flags that start, but do not hold up under load
+                self._ladder.append(self._ladder.pop(0))
+                failed_at = -inf
+            self._notify(f"vLLM {cause}; restarting it with {self._describe(self._ladder[0])}.")
+            while not await self._restart():
+                await self._suspected.wait()  # the next request that fails brings another try
+
+    async def _restart(self) -> bool:
+        self._settled.clear()
+        try:
+            await self._start()
+        except AimoError as failure:
+            self._notify(str(failure))
+            return False
+        finally:
             self._suspected.clear()
             self._settled.set()
+        self._notify("vLLM is back.")
+        return True
+
+    def _describe(self, step: tuple[int, Flags]) -> str:
+        installation, flags = step
+        packages = " and its packages" if installation else ""
+        dropped = self._settings.engine_args and flags is not Flags.TUNED
+        return f"{flags.value}{packages}{', without engine_args' if dropped else ''}"
 
     async def _failure(self) -> str:
         assert self._process
@@ -119,20 +135,18 @@ class Engine:
 
     async def _start(self) -> None:
         """Go down the ladder until one step starts; a restart begins from that step."""
-        failures: list[AimoError] = []
+        failures: list[Exception] = []
         with prefetching(self._model) as reading:
             for step, (index, flags) in enumerate(self._ladder):
                 if failures:
-                    packages = " and its packages" if index else ""
-                    dropped = ", without engine_args" if self._settings.engine_args else ""
-                    self._notify(f"{failures[-1]}\nTrying {flags.value}{packages}{dropped}.")
+                    self._notify(f"{failures[-1]}\nTrying {self._describe((index, flags))}.")
                 try:
                     if index not in self._installations:
                         self._installations[index] = await asyncio.to_thread(
                             self._installers[index]
                         )
                     await self._launch(self._installations[index], flags, reading)
-                except AimoError as failure:
+                except (AimoError, OSError) as failure:
                     failures.append(failure)
                 else:
                     self._ladder = self._ladder[step:] + self._ladder[:step]
@@ -149,6 +163,7 @@ class Engine:
         arguments = command.arguments(self._settings, flags, version, self._model, port)
         line = [installation.python, *arguments]
         log.info("Starting vLLM with %s; its log is %s.", flags.value, self._log_path)
+        self._log_path.parent.mkdir(parents=True, exist_ok=True)
         with self._log_path.open("ab", buffering=0) as output:
             with suppress(OSError):  # a full disk must not keep the engine down
                 output.write(f"$ {shlex.join(line)}\n".encode())

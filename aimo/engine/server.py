@@ -25,6 +25,10 @@ class ServerFault(Exception):
     """A request failed in a way that may pass."""
 
 
+class Silence(ServerFault):
+    """Nothing came in time: the server is hung, or the request is waiting in its queue."""
+
+
 class Refusal(ServerFault):
     """The server will never accept this request."""
 
@@ -115,7 +119,7 @@ class Server:
         counters: Counter[str] = Counter()
         for name, value in _COUNTER.findall(text):
             counters[name] += int(float(value))
-        return Metrics(counters, sum(map(_kv_tokens, _CACHE_INFO.findall(text))) or None)
+        return Metrics(counters, _kv_tokens(_CACHE_INFO.findall(text)) or None)
 
     @asynccontextmanager
     async def _request(
@@ -140,7 +144,7 @@ class Server:
                     raise kind(self._describe(f"HTTP {status}{hint}: {text}"))
                 yield response
         except TimeoutError:
-            raise ServerFault(self._describe("it did not answer in time")) from None
+            raise Silence(self._describe("it did not answer in time")) from None
         except (aiohttp.ClientError, OSError) as error:
             raise ServerFault(self._describe(str(error) or type(error).__name__)) from None
 
@@ -151,7 +155,11 @@ class Server:
         return f"{self.url}: {' '.join(cause.split())[:300]}"
 
 
-def _kv_tokens(labels: str) -> int:
-    sizes = {name: int(value) for name, value in re.findall(r'(\w+)="(\d+)"', labels)}
-    blocks = sizes.get("num_gpu_blocks", 0) * sizes.get("block_size", 0)
-    return sizes.get("kv_cache_size_tokens", blocks)
+def _kv_tokens(ranks: list[str]) -> int:
+    """New servers give each rank's tokens; old ones give the blocks of all ranks, on every rank."""
+    own = shared = 0
+    for labels in ranks:
+        sizes = {name: int(value) for name, value in re.findall(r'(\w+)="(\d+)"', labels)}
+        own += sizes.get("kv_cache_size_tokens", 0)
+        shared = sizes.get("num_gpu_blocks", 0) * sizes.get("block_size", 0)
+    return own or shared

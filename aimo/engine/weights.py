@@ -9,7 +9,7 @@ from typing import Any
 
 from aimo.errors import AimoError
 
-_TOKENIZER = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+_TOKENIZER = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _EVERYTHING = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
 _SUBFOLDERS = ["*/*"]  # gpt-oss keeps two more copies of its weights there
 
@@ -25,7 +25,12 @@ def missing_bytes(model: str) -> int:
     """How much `model_folder` would download."""
     if Path(model).expanduser().is_dir():
         return 0
-    files = _snapshot(model, allow_patterns=_EVERYTHING, dry_run=True)
+    try:
+        files = _snapshot(model, allow_patterns=_EVERYTHING, dry_run=True)
+    except AimoError:  # offline, what is in the cache will do
+        if any(model_folder(model, weights=False).glob("*.safetensors")):
+            return 0
+        raise
     return sum(file.file_size or 0 for file in files if file.will_download)
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 # Each with the oldest version that will do.
 REQUIREMENTS = {
     "aiohttp": "3.10",
-    "huggingface-hub": "0.36",
+    "huggingface-hub": "0",  # only for a trial away from Kaggle, where a model is downloaded
     "ipykernel": "6.17",
     "jinja2": "3.1",
     "jupyter-client": "7.4",

@@ -9,11 +9,11 @@ from statistics import fmean, median
 from aimo.lab import stats
 from aimo.lab.misses import Cause, causes
 from aimo.lab.runs import by_problem, is_right, key_of, solvers
+from aimo.policy.ballot import ENTROPY_FIELDS
 from aimo.records import Attempt, Candidate, End, Result
 from aimo.trace import Trace
 
 _KS = (1, 2, 4, 8, 16, 32)
-_ENTROPIES = {"mean": "entropy", "tail": "tail_entropy", "pooled": "pooled_entropy"}
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _score(groups: Sequence[Sequence[Result]]) -> Score:
         wrong_agreement=stats.mean_of(sample.wrong_agreement() for sample in samples),
         entropy_auc={
             name: stats.mean_of(sample.auc(field) for sample in samples)
-            for name, field in _ENTROPIES.items()
+            for name, field in ENTROPY_FIELDS.items()
         },
         mixed_problems=sum(bool(sample.right and sample.wrong) for sample in samples),
     )

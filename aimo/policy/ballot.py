@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aimo.records import Attempt
 
 USUAL_ENTROPY = 0.75  # stands in where the server sent no logprobs
-_FIELDS = {"mean": "entropy", "tail": "tail_entropy", "pooled": "pooled_entropy"}
+ENTROPY_FIELDS = {"mean": "entropy", "tail": "tail_entropy", "pooled": "pooled_entropy"}
 
 
 @dataclass(slots=True)
@@ -23,7 +23,7 @@ def ballots_of(attempts: Iterable[Attempt], confidence: str) -> list[Ballot]:
     for attempt in attempts:
         if attempt.answer is None or attempt.weight <= 0:
             continue
-        known = (getattr(attempt, _FIELDS[confidence]), attempt.entropy, USUAL_ENTROPY)
+        known = (getattr(attempt, ENTROPY_FIELDS[confidence]), attempt.entropy, USUAL_ENTROPY)
         entropy = max(next(value for value in known if value is not None), 1e-9)
         ballots.append(
             Ballot(attempt.answer, attempt.weight, entropy, attempt.tokens, attempt.forced)

@@ -1,5 +1,6 @@
 """What a person sees of a run: tables for a log or notebook, and a live view in a terminal."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -8,17 +9,18 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from aimo.records import Attempt, Problem, Result, Verdict
+from aimo.records import Attempt, Result
 from aimo.solve.run import Run
 from aimo.text import printable, table
-from aimo.trace import Decided, Ended, Event, Started
+from aimo.trace import Event, Ledger
 
 _MOST_LIVE_ROWS = 12
 
 
 def show(text: str) -> None:
     with suppress(OSError):  # a closed pipe or a full disk must not cost an answer
-        print(text, flush=True)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 class ProblemLog:
@@ -26,21 +28,12 @@ class ProblemLog:
 
     def __init__(self) -> None:
         self.decided = 0
-        self._open: dict[tuple[str, int], tuple[Started, list[Attempt]]] = {}
+        self._ledger = Ledger()
 
     def __call__(self, event: Event) -> None:
-        match event:
-            case Started():
-                self._open[event.problem.id, event.repeat] = (event, [])
-            case Ended():
-                self._open[event.id, event.repeat][1].append(event.attempt)
-            case Decided():
-                start, attempts = self._open.pop((event.id, event.repeat))
-                self.decided += 1
-                title = _title(start.problem, start.repeat)
-                seconds = event.time - start.time
-                vote = _vote(event.verdict, start.problem.truth, seconds)
-                show(f"\n{title}\n{_attempts(attempts)}\n{vote}")
+        if result := self._ledger.follow(event):
+            self.decided += 1
+            show(f"\n{_title(result)}\n{_attempts(result.attempts)}\n{_vote(result)}")
 
 
 def live_view(
@@ -74,7 +67,7 @@ def closing_table(results: Sequence[Result]) -> str:
         votes = sum(each.votes for each in verdict.tally if each.answer == verdict.answer)
         rows.append(
             (
-                _name(result.problem, result.repeat),
+                _name(result),
                 result.answer,
                 f"{votes}/{sum(each.votes for each in verdict.tally)}",
                 truth,
@@ -93,12 +86,12 @@ def closing_table(results: Sequence[Result]) -> str:
     return f"\n{table(rows, (0, 6))}\n\n{score}{total}"
 
 
-def _name(problem: Problem, repeat: int) -> str:
-    return f"{problem.id} (repeat {repeat + 1})" if repeat else problem.id
+def _name(result: Result) -> str:
+    return result.problem.id + (f" (repeat {result.repeat + 1})" if result.repeat else "")
 
 
-def _title(problem: Problem, repeat: int) -> str:
-    words = " ".join(f"{_name(problem, repeat)}: {problem.text[:200]}".split())
+def _title(result: Result) -> str:
+    words = " ".join(f"{_name(result)}: {result.problem.text[:200]}".split())
     return printable(f"Problem {words[:90]}{'...' if len(words) > 90 else ''}")
 
 
@@ -122,10 +115,11 @@ def _attempts(attempts: Sequence[Attempt]) -> str:
     return table(rows, (1, 7))
 
 
-def _vote(verdict: Verdict, truth: int | None, seconds: float) -> str:
+def _vote(result: Result) -> str:
+    verdict, truth = result.verdict, result.problem.truth
     tally = ", ".join(f"{c.answer} x{c.votes} ({c.score:.2f})" for c in verdict.tally) or "none"
     answer = "No answer" if verdict.answer is None else f"Answer {verdict.answer}"
-    remarks = [verdict.reason, f"{seconds:.1f} s"]
+    remarks = [verdict.reason, f"{result.ended - result.started:.1f} s"]
     remarks += ["unsure"] if verdict.unsure and verdict.answer is not None else []
     remarks += [] if truth is None else [f"truth {truth}"]
     return f"Votes: {tally}. {answer} ({', '.join(remarks)})."

@@ -14,7 +14,7 @@ from aimo.errors import UsageError
 from aimo.records import Problem, Result
 from aimo.settings import Settings
 from aimo.solve.workshop import Workshop
-from aimo.trace import FILE_NAME, Decided, Event, Header, TraceWriter, read_trace
+from aimo.trace import FILE_NAME, Decided, Event, Header, TraceWriter, read_events, read_trace
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class RunFolder:
         except BlockingIOError:
             raise UsageError(f"Another run is writing to {self._path}.") from None
         trace = self._path / FILE_NAME
-        has_trace = trace.exists() and trace.stat().st_size > 0
+        has_trace = trace.exists() and any(read_events(trace))
         if resume and has_trace:
             self._recall()
         elif has_trace or (self._path / SUBMISSION).exists():

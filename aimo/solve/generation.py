@@ -10,7 +10,7 @@ from math import inf
 from aimo.engine.conversation import Conversation
 from aimo.engine.frames import Chunk
 from aimo.engine.model import Model
-from aimo.engine.server import Refusal, Server, ServerFault
+from aimo.engine.server import Refusal, Server, ServerFault, Silence
 from aimo.policy.attempts import Sampling
 from aimo.policy.confidence import token_entropy
 from aimo.settings import Settings
@@ -58,18 +58,20 @@ class Generator:
 
         After a failure it goes on from the tokens received, and raises when that seems hopeless.
         """
-        talk, engine = self._conversation, self._model.engine
+        talk = self._conversation
         limit = len(talk.ids) + tokens
         failures, failing_since, restarts = 0, 0.0, 0
         while True:
-            if engine:
-                await engine.ready()
+            await self._model.ready()
             before, began = len(talk.ids), time.monotonic()
             try:
                 return await self._stream(limit - before, enough)
             except ServerFault as fault:
                 if len(talk.ids) > before and talk.ended:
                     return "stop"  # all that was lost is the frame that says so
+                quiet = time.monotonic() - self.server.heard_at
+                if isinstance(fault, Silence) and quiet < self._settings.stall_timeout / 2:
+                    continue  # others get tokens, so this request was queued or preempted
                 if len(talk.ids) > before or not failures:
                     failures, failing_since = 0, began
                 self.fault, failures = str(fault), failures + 1
@@ -79,7 +81,7 @@ class Generator:
             self._model.release(self.server)
             self.server = self._model.take()
             await asyncio.sleep(min(0.05 * 2 ** min(failures, 10), 4))
-            if engine and engine.restarting:  # a new engine deserves new patience
+            if self._model.restarting:  # a new engine deserves new patience
                 failures, restarts = 0, restarts + 1
                 if restarts > _MOST_RESTARTS:
                     raise ServerFault(f"The engine fails whenever this attempt runs. {self.fault}")
@@ -88,7 +90,7 @@ class Generator:
         model, patience = self._model, self._settings.stall_timeout
         if isinstance(fault, Refusal):
             return failures >= len(model.servers)
-        if model.engine and model.engine.restarting:
+        if model.restarting:
             return False
         if model.heard_at == -inf:
             patience = min(patience, _FIRST_CONTACT_SECONDS)

@@ -19,7 +19,7 @@ from aimo.solve.brief import Brief
 from aimo.solve.generation import Generator
 from aimo.solve.workshop import Workshop
 
-_MOST_BAD_CALLS = 3
+_MOST_BAD_CALLS = 3  # in a row
 _CHECK_EVERY = 512  # tokens between looks for a loop, and between calls to the steering
 _LOOP_TOKENS = 2048  # this many tokens are a loop if they repeat with at most a quarter's period
 _FORCED_BOX_TOKENS = 48
@@ -96,9 +96,11 @@ class Rollout:
                         await self._converse()
                     finally:
                         self._scope = None
-            if not self._end and not self._take_standing_box():
-                await self._demand_reply()
-                self._end = self._limit
+            if not self._end:
+                self._take_standing_box()
+                if self._answer is None:
+                    await self._demand_reply()
+                self._end = self._end or self._limit
         except ServerFault:
             self._end = End.SERVER_ERROR
         except Exception as error:  # noqa: BLE001 - one attempt's failure must not cost the others
@@ -109,7 +111,7 @@ class Rollout:
         self.generator.close()
         if self._kernel:
             self._kernel.close()
-        if self._end in (End.SERVER_ERROR, End.ERROR):
+        if self._end in (End.SERVER_ERROR, End.ERROR) and not self._limit:
             self._take_standing_box()
         entropy = summarise(self.generator.entropies)
         self.attempt = Attempt(
@@ -192,22 +194,25 @@ class Rollout:
             self._end, self._answer = End.ANSWERED, answer
         elif talk.settled or self._asked_again or (talk.box is not None and not reply):
             self._end = End.NO_ANSWER
-            self._take_standing_box()
+            self._take_standing_box(finished=True)
         else:
             self._asked_again = True
             talk.add_user(prompts.NO_BOX)
 
-    def _take_standing_box(self) -> bool:
-        if self.brief.boxed and self.conversation.box is not None:
-            self._end, self._answer = End.BOXED, self.conversation.box
-        return self._end is End.BOXED
+    def _take_standing_box(self, finished: bool = False) -> None:
+        """A box that the model might still have corrected is an answer, but only a forced one."""
+        talk = self.conversation
+        if self.brief.boxed and talk.box is not None:
+            self._answer = talk.box
+            if finished or talk.settled or talk.kind == "final":
+                self._end = End.BOXED
 
     async def _answer_call(self) -> None:
         talk = self.conversation
         if talk.turn is Turn.CALL and self.brief.tools:
             errors = self.errors
             output = await self._run_cell(talk.code)
-            worked = errors == self.errors
+            worked, self._bad_calls = errors == self.errors, 0
         else:
             self._bad_calls += 1
             output, worked = prompts.UNKNOWN_TOOL if self.brief.tools else prompts.NO_TOOL, False

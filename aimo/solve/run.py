@@ -31,6 +31,9 @@ class Contest:
     method: Method
     started: float | None = None  # when its first problem began, unless it is set beforehand
 
+    def time_left(self, now: float) -> float:
+        return self.seconds - (0 if self.started is None else now - self.started)
+
     def recall(self, result: Result) -> None:
         """Take in a problem that was solved before the run was resumed."""
         self.started = min(result.started, inf if self.started is None else self.started)
@@ -88,12 +91,13 @@ class Run:
         started = self.now()
         if contest.started is None:
             contest.started = started
-        time_left = contest.started + contest.seconds - started
+        time_left = contest.time_left(started)
         plan = contest.method.plan(problem.text, started, time_left, max(1, contest.problems_left))
         contest.problems_left -= 1
         context = Context(self.workshop, problem, contest.repeat, plan, self.now, self.emit)
-        deadline = min(plan.deadline, started + 1e9)  # JSON has no infinity
-        self.emit(Started(problem=problem, repeat=contest.repeat, time=started, deadline=deadline))
+        self.emit(
+            Started(problem=problem, repeat=contest.repeat, time=started, deadline=plan.deadline)
+        )
         self.open.append(context)
         try:
             verdict = await _verdict(contest.method, context)
@@ -130,15 +134,16 @@ async def _verdict(method: Method, context: Context) -> Verdict:
     finally:
         solving.cancel()
         watching.cancel()
-    if solving.done() and not solving.exception():
-        return solving.result()
     context.cancel(context.running)
-    if not solving.done():
+    try:
+        if solving.done():
+            return solving.result()
         return replace(method.vote(context.text, context.finished), reason=watching.result())
-    context.note(f"The method failed, so the plain vote stands: {solving.exception()!r}")
-    log.warning("The method failed, so the plain vote stands.", exc_info=solving.exception())
-    plain = Voter(context.settings.model_copy(update={"vote": "bounded"}))
-    return replace(plain.decide(context.text, context.finished), reason="method failed")
+    except Exception as error:  # a method or a user's vote must not cost the attempts' answers
+        context.note(f"The method failed, so the plain vote stands: {error!r}")
+        log.exception("The method failed, so the plain vote stands.")
+        plain = Voter(context.settings.model_copy(update={"vote": "bounded"}))
+        return replace(plain.decide(context.text, context.finished), reason="method failed")
 
 
 async def _watch(context: Context) -> str:

@@ -93,6 +93,8 @@ class Solver:
 
     def solve(self, text: str) -> Result:
         """Solve one problem, in one problem's share of the clock. See `Result.answer`."""
+        if self.settings.repeats > 1:
+            raise UsageError("solve gives one result; with repeats, use solve_all.")
         return self.solve_all([Problem("1", encodable(text))])[0]
 
     def solve_all(
@@ -113,7 +115,7 @@ class Solver:
                 self.start(problems)
                 elapsed = max((result.ended for result in results), default=0)
                 run = self._begin(folder, len(problems) * self.settings.repeats, elapsed, listener)
-                results = self._loop.call(_counted(run, problems, results))
+                results = results + self._loop.call(_counted(run, problems, results))
         finally:
             self.run = None
             written = not folder or folder.close()
@@ -161,7 +163,7 @@ class Solver:
         if settings.base_url:
             opening = connect(settings, self._note)
         else:
-            dialect = load_dialect(served_name(settings), settings.model_path)
+            dialect = load_dialect(settings.model_path, served_name(settings))
             for problem in problems:
                 check_fits(problem, dialect, settings, settings.context_tokens)
             installers = self._installers
@@ -169,7 +171,6 @@ class Solver:
                 installation = find_installation(settings)
                 installers = [lambda: installation]
             logs = self._log_folder or Path(tempfile.mkdtemp(prefix="aimo-log-"))
-            logs.mkdir(parents=True, exist_ok=True)
             weights = model_folder(settings.model_path)
             opening = launch(settings, dialect, weights, installers, logs / "vllm.log", self._note)
         workshop = open_workshop(settings, opening, self._hidden)
