@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 from aimo.errors import UsageError
-from aimo.records import End, Message
+from aimo.lab.runs import seconds_used
+from aimo.records import End, Message, Problem, Result, Verdict
 from aimo.trace import Counters
 from tests.traces import CANCELLED, Recording, run
 
@@ -181,3 +182,9 @@ def test_compare_refuses_runs_that_do_not_match(tmp_path, id, message):
     Recording(tmp_path / "b").add(id, 2, [1])
     with pytest.raises(UsageError, match=message):
         run("compare", tmp_path / "a", tmp_path / "b")
+
+
+def test_problems_that_ran_together_share_their_seconds():
+    spans = {"a": (0, 10), "b": (4, 12), "c": (20, 21), "d": (21, 21)}
+    results = [Result(Problem(id, "x"), 0, Verdict(None), (), *span) for id, span in spans.items()]
+    assert list(seconds_used(results).values()) == [4 + 3, 3 + 2, 1, 0]

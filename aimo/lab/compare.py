@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from aimo.errors import UsageError
 from aimo.lab import stats
-from aimo.lab.runs import by_problem
+from aimo.lab.runs import by_problem, key_of, seconds_used
 from aimo.records import Result
 from aimo.trace import Trace
 
@@ -112,9 +112,10 @@ def _truth(one: Result, other: Result) -> int | None:
 
 def _side(groups: dict[str, list[Result]], truths: dict[str, int | None]) -> Side:
     shares = [_share(groups[id], truth) for id, truth in truths.items() if truth is not None]
+    seconds = seconds_used([result for group in groups.values() for result in group])
     return Side(
         right=sum(shares) if shares else None,
         tokens=sum(fmean(result.tokens for result in groups[id]) for id in truths),
-        seconds=sum(fmean(result.ended - result.started for result in groups[id]) for id in truths),
+        seconds=sum(fmean(seconds[key_of(result)] for result in groups[id]) for id in truths),
         unpaired=len(groups) - len(truths),
     )

@@ -1,6 +1,7 @@
 """Ways to slice a recorded run, shared by the commands that study one."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +30,18 @@ def by_problem(results: Iterable[Result]) -> dict[str, list[Result]]:
     for result in sorted(results, key=lambda result: (result.repeat, result.started)):
         groups.setdefault(result.problem.id, []).append(result)
     return groups
+
+
+def seconds_used(results: Sequence[Result]) -> dict[Key, float]:
+    """Each result's part of the run's time. Problems that were open together share it equally."""
+    starts, ends = (Counter(r.started for r in results), Counter(r.ended for r in results))
+    used_by: dict[float, float] = {}  # what a problem that was always open would have used by then
+    used, last, sharing = 0.0, 0.0, 0
+    for time in sorted(starts.keys() | ends.keys()):
+        used += (time - last) / sharing if sharing else 0
+        used_by[time], last = used, time
+        sharing += starts[time] - ends[time]
+    return {key_of(r): used_by[r.ended] - used_by[r.started] for r in results}
 
 
 def digest_transcripts(run: Path, digest: Callable[[Transcript], _T]) -> dict[Key, dict[int, _T]]:
