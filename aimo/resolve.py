@@ -63,11 +63,17 @@ def resolve(cfg: object = None, overrides: Mapping[str, object] | None = None) -
         given = {k: v for k, v in given.items() if k not in ("model_path", "context_tokens")}
     given |= PRESETS[preset].settings
     settings = _validate({**given, **chosen, "profile": profile})
-    if "attempts" in chosen and "max_attempts" not in chosen and settings.max_attempts:
-        most = max(settings.max_attempts, settings.attempts)  # a weaker source must not cap it
-        settings = settings.model_copy(update={"max_attempts": most})
+    if "max_attempts" not in chosen:
+        settings = widened(_validate(given), settings)
     _check_effect(settings, chosen)
     return settings
+
+
+def widened(before: Settings, after: Settings) -> Settings:
+    """`after`, with a `max_attempts` that does not swallow a rise in `attempts`."""
+    if after.max_attempts and after.attempts > max(before.attempts, after.max_attempts):
+        return after.model_copy(update={"max_attempts": after.attempts})
+    return after
 
 
 def load_cfg(path: Path) -> object:
@@ -171,6 +177,8 @@ def _check_effect(settings: Settings, chosen: Mapping[str, object]) -> None:
     for name, method in _METHOD_FIELDS.items():
         if name in chosen and settings.method != method:
             raise UsageError(f"{name} has an effect only with method={method}.")
+    if settings.method == "amo" and callable(settings.vote):
+        raise UsageError("method=amo has its own order of evidence, and takes no vote function.")
     if settings.profile == "remote" and not settings.base_url:
         raise UsageError("profile=remote needs a base_url.")
     # These only warn, so that one CFG serves with and without a base_url, and on any machine.
@@ -181,3 +189,6 @@ def _check_effect(settings: Settings, chosen: Mapping[str, object]) -> None:
         idle, why = {"api_key", *cpu}, f"the solver starts its own {settings.profile} engine"
     if names := sorted(idle & chosen.keys()):
         log.warning("Not used, since %s: %s.", why, ", ".join(names))
+    timed = sorted({"budget", "base_problem_timeout", "notebook_limit"} & chosen.keys())
+    if timed and settings.mode == "batch" and not settings.validation_file:
+        log.warning("Batch mode has no clock, so these do not limit it: %s.", ", ".join(timed))

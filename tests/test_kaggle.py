@@ -18,7 +18,7 @@ from aimo.kaggle.entry import predictor, run
 from aimo.trace import read_trace
 from tests.fake_engine import FakeEngine
 from tests.kaggle_mock import ANSWERS, Mock, calculator, submitted
-from tests.scripted import Scripted, final
+from tests.scripted import Reply, Scripted, final
 from tests.support import ONE, ROOT, eventually
 
 SMALL = {**ONE, "workers": 1, "fallback_answer": 77}
@@ -176,3 +176,21 @@ def test_a_rerun_is_served_at_once_tries_again_and_needs_no_room_for_a_trace(tmp
     assert output.index("The gateway is served") < output.index("Ready")
     assert str(model) in engine.launches[-1]["arguments"]
     assert not engine.survivors
+
+
+def test_a_rehearsal_fails_if_the_solver_fails_on_every_problem(tmp_path):
+    def script(request):
+        return calculator(request) if "Use Python" in request.problem else Reply(status=400)
+
+    (tmp_path / "reference.csv").write_text("id,problem\na,What is 1 + 1?\n")
+    with Scripted(script) as server:
+        contestant = Contestant({"base_url": server.url, "workers": 1, **ONE})
+        with pytest.raises(AimoError, match="every problem"):
+            run(contestant, predictor(contestant), tmp_path / "reference.csv")
+
+
+def test_a_small_gpu_is_not_reported_as_a_missing_model(tmp_path):
+    Mock(tmp_path / "input").model()
+    with closing(Contestant({"input_root": tmp_path / "input", "profile": "gpu"})) as contestant:
+        with pytest.raises(UsageError, match="too small"):
+            contestant.self_check()

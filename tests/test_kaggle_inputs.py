@@ -179,3 +179,15 @@ def test_the_vocabulary_is_the_file_that_harmony_would_download(tmp_path):
     engine.write_vocabulary(tmp_path)
     digest = sha256((tmp_path / VOCABULARY).read_bytes()).hexdigest()
     assert digest == "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+
+
+def test_a_wheelhouse_without_an_engine_leaves_that_to_the_bundle(tmp_path):
+    ours, bundle = tmp_path / "mine", tmp_path / "aimo-3-utils"
+    for folder, package in ((ours, "z3_solver"), (bundle, "vllm")):
+        folder.mkdir()
+        wheel(folder, package)
+    (ours / "client.txt").touch()
+    inputs = Inputs(tmp_path)
+    assert inputs.wheels("") == [ours, bundle]
+    alone, _ = engine.installers(Settings(profile="h100"), inputs, Wheelhouse(ours))
+    assert alone().version() != ()

@@ -1,5 +1,6 @@
 import ast
 import json
+import shutil
 import sys
 
 import nbformat
@@ -25,6 +26,7 @@ def carried(tmp_path_factory):
 
 
 def test_the_committed_files_are_fresh(tmp_path):
+    shutil.copy(ROOT / "kernel-metadata.json", tmp_path)  # it may hold the user's name
     write(tmp_path, ROOT / "config.py", None, ())
     for name in ("notebook.ipynb", "kernel-metadata.json"):
         fresh = (tmp_path / name).read_bytes() == (ROOT / name).read_bytes()
@@ -96,3 +98,9 @@ def test_a_refusal_changes_nothing(tmp_path, name, content, message):
     with pytest.raises(UsageError, match=message):
         write(tmp_path, path if name == "config.py" else None, None, ())
     assert [file.read_text() for file in tmp_path.iterdir()] == [content]
+
+
+def test_a_key_is_never_put_in_the_notebook(tmp_path):
+    (tmp_path / "config.py").write_text("class CFG:\n    api_key = 'secret'\n")
+    with pytest.raises(UsageError, match="would publish"):
+        write(tmp_path, tmp_path / "config.py", None, ())

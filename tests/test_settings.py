@@ -110,6 +110,12 @@ def test_every_setting_is_documented():
 
 def test_weaker_sources_give_way_to_what_the_user_chose():
     assert resolve({"profile": "cpu", "attempts": 16}).max_attempts == 16
+    assert resolve({"preset": "judge", "attempts": 4}).max_attempts == 3
     served = resolve({"profile": "cpu", "base_url": "http://localhost:1/v1", "api_key": "key\r"})
     assert (served.code_first, "model_path" in served.model_fields_set) == (True, False)
     assert served.api_key.get_secret_value() == "key"
+
+
+def test_the_orchestrator_takes_no_vote_function():
+    with pytest.raises(UsageError, match="no vote function"):
+        resolve({"preset": "amo", "vote": lambda attempts: 7})

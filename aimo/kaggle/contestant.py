@@ -34,6 +34,7 @@ class Contestant:
         self._worker: Worker | None = None
         self._ready = False
         self._rehearsal = False
+        self.verdicts = 0  # the problems that the solver saw through
         self._answers: dict[Problem, int] = {}
         self._one_at_a_time = threading.Lock()
 
@@ -120,6 +121,7 @@ class Contestant:
             votes: dict[int, float] = defaultdict(float)
             reply = self._verdict(worker, votes)
             if isinstance(reply, Done):
+                self.verdicts += 1
                 return reply.answer
             log.warning("%s", reply.reason if reply else "The solver's verdict is overdue.")
             if not reply or not (votes or reply.usage):

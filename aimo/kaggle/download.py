@@ -12,8 +12,8 @@ from pathlib import Path
 from aimo.errors import AimoError, UsageError
 from aimo.kaggle.client import EXTRAS, HARMONY, REQUIREMENTS, specifiers
 from aimo.kaggle.engine import write_vocabulary
-from aimo.kaggle.inputs import ENGINE_PINS
-from aimo.kaggle.wheelhouse import EMBEDDER, pip
+from aimo.kaggle.inputs import CLIENT_PINS, ENGINE_PINS
+from aimo.kaggle.wheelhouse import EMBEDDER, PYTHON, pip
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ DATASET = "aimo-solver-wheels"
 ENGINE = "vllm==0.11.2"
 # The engine's dependencies are those of the day when the public bundle was made and proven.
 ENGINE_DATE = "--exclude-newer=2025-12-30T00:00:00Z"
-_PYTHON, _GLIBC = "3.12", 35
+_GLIBC = 35
 _PLATFORMS = ["1", "2010", "2014", *(f"_2_{minor}" for minor in range(5, _GLIBC + 1))]
 
 
@@ -33,7 +33,7 @@ def fill(folder: Path, user: str, extras: Sequence[str] = (), *, engine: bool = 
     wanted += [name for extra in extras for name in EXTRAS[extra]]
     # The client's versions are those installed here, which are the ones that have been tested.
     tested = {f"{package.name}=={package.version}" for package in metadata.distributions()}
-    download(folder, wanted, "client.txt", preferred=sorted(tested))
+    download(folder, wanted, CLIENT_PINS, preferred=sorted(tested))
     if engine:
         download(folder, [ENGINE], ENGINE_PINS, options=[ENGINE_DATE])
     if "embeddings" in extras:
@@ -54,7 +54,7 @@ def download(
     """uv resolves for another platform but can't download; pip downloads but can't resolve."""
     from uv import find_uv_bin
 
-    target = [f"--python-version={_PYTHON}", "--only-binary=:all:", "--quiet"]
+    target = [f"--python-version={PYTHON}", "--only-binary=:all:", "--quiet"]
     with tempfile.TemporaryDirectory() as scratch:
         asked, resolved = Path(scratch, "asked.txt"), Path(scratch, pins)
         asked.write_text("\n".join(requirements))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from aimo.engine.install import Installation, Installer, find_installation
 from aimo.errors import AimoError
-from aimo.kaggle.inputs import BUNDLE, ENGINE_PINS, Inputs
+from aimo.kaggle.inputs import BUNDLE, ENGINE_PINS, Inputs, has_engine
 from aimo.kaggle.wheelhouse import VOCABULARY, Wheelhouse, made_once, offline, pip
 from aimo.settings import Settings
 
@@ -27,13 +27,17 @@ def installers(settings: Settings, inputs: Inputs, house: Wheelhouse) -> list[In
     if settings.engine_python:
         python = find_installation(settings).python
         return [lambda: Installation(python, _variables(settings))]
-    if not house.has("vllm"):
+    others = list(filter(has_engine, inputs.wheels("")))
+    if not (house.has("vllm") or others):
         raise inputs.no_wheels("vllm")
+
+    def with_engine() -> Wheelhouse:
+        return house if house.has("vllm") else Wheelhouse.open(others[0])
 
     def public() -> Path:
         slug = BUNDLE.partition("/")[2]
-        bundles = [source for source in inputs.wheels("") if slug in source.parts]
-        return install_public(Wheelhouse.open(bundles[0]) if bundles else house)
+        bundles = [source for source in others if slug in source.parts]
+        return install_public(Wheelhouse.open(bundles[0]) if bundles else with_engine())
 
     def installation(install: Callable[[], Path]) -> Installation:
         try:
@@ -41,7 +45,7 @@ def installers(settings: Settings, inputs: Inputs, house: Wheelhouse) -> list[In
         except OSError as error:
             raise AimoError(f"vLLM did not install: {error}") from error
 
-    steps = (lambda: install_alone(house, house.uv()), public)
+    steps = (lambda: install_alone(with_engine(), house.uv()), public)
     return [partial(installation, step) for step in steps]
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aimo.errors import UsageError
+from aimo.errors import AimoError, UsageError
 from aimo.kaggle.contestant import Contestant
 from aimo.kaggle.early import is_rerun, on_kaggle
 from aimo.kaggle.inputs import Inputs
@@ -78,6 +78,8 @@ def run(contestant: Contestant, predict: Predict, reference: Path = Path("refere
         else:
             _dry_run(predict, problems)
         say(f"Wrote {_SUBMISSION}.")
+        if not contestant.verdicts:
+            raise AimoError("The solver failed on every problem; the reasons are above.")
         contestant.validate()
 
 

@@ -8,7 +8,7 @@ from aimo.kaggle.early import Early
 
 BUNDLE = "andreasbis/aimo-3-utils"
 MODEL = "danielhanchen/gpt-oss-120b/Transformers/default/1"
-ENGINE_PINS = "engine.txt"  # only `aimo wheels` writes this
+CLIENT_PINS, ENGINE_PINS = "client.txt", "engine.txt"  # only `aimo wheels` writes these
 
 # An input is at ROOT/SLUG in the old style. These come before its slug in the new one.
 _PREFIXES = ("competitions", "models/*", "notebooks/*", "datasets/*")
@@ -91,8 +91,13 @@ def _wheels_in(folder: Path) -> Path | None:
     return next(folder.glob("wheels.tar.gz"), None)
 
 
-def _rank(source: Path) -> tuple[bool, bool]:
-    def has(pattern: str) -> bool:
-        return any(source.glob(pattern)) or any(source.glob(f"wheels/{pattern}"))
+def _has(source: Path, pattern: str) -> bool:
+    return any(source.glob(pattern)) or any(source.glob(f"wheels/{pattern}"))
 
-    return has(ENGINE_PINS), source.is_file() or has("vllm-*.whl")
+
+def has_engine(source: Path) -> bool:
+    return source.is_file() or _has(source, "vllm-*.whl")
+
+
+def _rank(source: Path) -> tuple[bool, bool]:
+    return _has(source, CLIENT_PINS) or _has(source, ENGINE_PINS), has_engine(source)

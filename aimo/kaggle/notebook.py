@@ -85,7 +85,9 @@ def write(folder: Path, config: Path | None, user: str | None, datasets: Sequenc
     if path.exists() and b"`aimo notebook` generates" not in path.read_bytes():
         raise UsageError(f"{path} is some other notebook. Move it, or choose another --out.")
     cfg = load_cfg(config) if config else None
-    resolve(cfg)  # a bad setting shows here, not on Kaggle
+    if getattr(cfg, "api_key", None):
+        raise UsageError(f"{config} holds api_key, which the notebook would publish. Remove it.")
+    resolve(cfg, {"profile": getattr(cfg, "profile", "h100")})  # a mistake shows here, not there
     competition = str(getattr(cfg, "competition", Early.competition))
     content = render(_source(config) if config else _PLAIN_CFG, competition)
     metadata = _metadata(card, competition, user, datasets)

@@ -19,6 +19,7 @@ from aimo.kaggle.inputs import Inputs
 from aimo.kaggle.messages import Call, Check, Due, Failed, Function, Job, Request, Terms, Vote
 from aimo.kaggle.wheelhouse import EMBEDDER, Wheelhouse
 from aimo.problems import read_problems
+from aimo.profiles import PROFILES
 from aimo.records import Attempt, End, Problem, Result
 from aimo.resolve import resolve
 from aimo.settings import Settings, VoteFunction
@@ -35,6 +36,7 @@ _CHECKS = (
     Problem("self-check", "Use Python to compute sum(range(400)).", sum(range(400))),
 )
 _CHECK_SECONDS = 300
+_FORCED = 0.001  # the weight of a forced answer, which must never outweigh a finished one
 _RUNS = Path("runs")
 
 
@@ -63,6 +65,9 @@ class Session:
         if job.rehearsal and settings.validation_file:
             hidden.append(_validation_file(settings, inputs))
             self._validation = read_problems(hidden[-1])
+
+        if not settings.validation_file and job.cfg.keys() & {"mode", "repeats"}:
+            log.warning("mode and repeats are not used, since there is no validation_file.")
 
         started = job.started
         contest: dict[str, object] = {"mode": "contest", "repeats": 1}
@@ -128,7 +133,9 @@ class Session:
             case Started():
                 self._channel.send(Due(time.monotonic() + event.deadline - event.time))
             case Ended(attempt=attempt) if attempt.answer is not None and attempt.weight:
-                self._channel.send(Vote(attempt.answer, attempt.weight))
+                self._channel.send(
+                    Vote(attempt.answer, attempt.weight * (_FORCED if attempt.forced else 1))
+                )
         self._log(event)
 
     def _remote(self, function: Function) -> VoteFunction:
@@ -154,6 +161,11 @@ def _with_model(settings: Settings, inputs: Inputs) -> Settings:
         return settings.model_copy(update={"model_path": str(folder)})
     if cpu and not Path(name).is_absolute():
         return settings  # a trial on one's own machine, which can download it
+    if settings.profile == "gpu" and name == PROFILES["gpu"].settings["model_path"]:
+        raise UsageError(
+            "This GPU is too small for gpt-oss-120b. In Kaggle's editor choose Settings, "
+            f"Accelerator, H100; or attach {name}, which fits."
+        )
     raise inputs.no_model(name)
 
 

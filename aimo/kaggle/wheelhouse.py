@@ -24,6 +24,7 @@ from aimo.errors import AimoError, UsageError
 
 log = logging.getLogger(__name__)
 
+PYTHON = "3.12"  # Kaggle's
 VOCABULARY = "o200k_base.tiktoken"
 EMBEDDER = "model.onnx"  # with its tokenizer.json beside it
 
@@ -137,7 +138,13 @@ def offline(command: Sequence[str], import_path: Sequence[str] = ()) -> None:
     }
     done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise AimoError(f"Installing from the wheelhouse failed:\n{done.stderr.strip()[-1500:]}")
+        cause = done.stderr.strip()[-1500:]
+        if (python := sysconfig.get_python_version()) != PYTHON:
+            cause += (
+                f"\nThis is Python {python}, and the wheels are for {PYTHON}. On Kaggle, import "
+                "notebook.ipynb in the editor, which chooses the image that it names."
+            )
+        raise AimoError(f"Installing from the wheelhouse failed:\n{cause}")
 
 
 def is_supplied(folder: str) -> bool:

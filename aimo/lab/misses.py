@@ -51,7 +51,7 @@ def _unanswered(result: Result) -> list[int]:
 
 def _cause(result: Result, stated: dict[int, set[int]]) -> Cause:
     truth = result.problem.truth
-    if any(attempt.answer == truth for attempt in result.attempts):
+    if any(attempt.answer == truth and attempt.weight for attempt in result.attempts):
         return Cause.OUTVOTED
     if any(truth in stated.get(index, ()) for index in _unanswered(result)):
         return Cause.NOT_EXTRACTED

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from aimo.errors import UsageError
 from aimo.presets import PRESETS, why_unreplayable
 from aimo.profiles import PROFILES
-from aimo.resolve import load_cfg, resolve
+from aimo.resolve import load_cfg, resolve, widened
 from aimo.settings import Settings, VoteName
 from aimo.trace import Header
 
@@ -90,4 +90,6 @@ def _rule(name: str, own: Settings, changes: Mapping[str, object]) -> Rule:
     changed = {field: value for field, value in changes.items() if value != getattr(own, field)}
     followed = {k: value for k, value in changed.items() if k in FIELDS + PLAN_FIELDS}
     settings = own.model_copy(update=followed)
+    if "max_attempts" not in changes:
+        settings = widened(own, settings)
     return Rule(name, settings, tuple(sorted(changed.keys() - FIELDS)))

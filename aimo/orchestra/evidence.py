@@ -92,11 +92,8 @@ class Evidence:
                 return Verdict(answer, reason="verified")
         return None
 
-    def select(self, plain: Verdict, *, adjustable: bool = True) -> Verdict:
-        """Reorder the solvers' vote by the evidence. Without any, that vote stands.
-
-        The bonus for code is added to the vote's scores only where those are `adjustable`.
-        """
+    def select(self, plain: Verdict) -> Verdict:
+        """Reorder the solvers' vote by the evidence. Without any, that vote stands."""
         if not plain.tally:
             return plain
         worth = plain.tally[0].score / plain.tally[0].votes  # of one vote, by this rule
@@ -111,7 +108,7 @@ class Evidence:
                 self.resolved[answer],
                 self._tightness(answer),
                 support if self.verified else 0.0,
-                candidate.score + worth * bonus if adjustable else 0.0,
+                candidate.score + worth * bonus,
             )
 
         tally = sorted([*plain.tally, *new], key=rank, reverse=True)

@@ -88,7 +88,7 @@ class Orchestrator:
     def vote(self, text: str, attempts: Iterable[Attempt]) -> Verdict:
         evidence = self._findings.get(text, _Findings()).on(attempts)
         plain = self._voter.decide(text, evidence.solvers)
-        return evidence.select(plain, adjustable=not callable(self._settings.vote))
+        return evidence.select(plain)
 
     def learn(self, result: Result) -> None:
         solvers = [each for each in result.attempts if each.role == SOLVER]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from statistics import median
 
+from aimo.errors import UsageError
 from aimo.policy.aevs import Aevs
 from aimo.policy.ballot import USUAL_ENTROPY, Ballot, ballots_of, by_answer, votes
 from aimo.records import MAX_ANSWER, Attempt, Candidate, Verdict
@@ -91,7 +92,10 @@ class Voter:
         return sorted(tally, key=lambda candidate: candidate.score)[::-1]
 
     def _ask(self, vote: VoteFunction, attempts: Sequence[Attempt], plain: int) -> int | None:
-        value: object = vote(tuple(attempt for attempt in attempts if attempt.weight > 0))
+        try:
+            value: object = vote(tuple(attempt for attempt in attempts if attempt.weight > 0))
+        except Exception as error:  # the user's own code may raise anything
+            raise UsageError(f"The vote function raised {error!r}") from error
         if value is None:
             return None
         whole = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else -1
