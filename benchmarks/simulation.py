@@ -7,12 +7,16 @@ DATA is the folder that holds pool-120b.jsonl and pool-20b.jsonl.
 import argparse
 import time
 from dataclasses import replace
+from functools import cache
+from itertools import permutations, product
 from pathlib import Path
 from statistics import fmean
+from unittest.mock import patch
 
 from aimo.lab.simulate.pool import Pool, read_pool
 from aimo.lab.simulate.study import Trial, play, study, summarise
 from aimo.lab.simulate.synthetic import synthetic_pool
+from aimo.policy import budget, market
 from aimo.presets import PRESETS, why_unreplayable
 from aimo.settings import Settings
 
@@ -79,20 +83,53 @@ def stress(pools, trial):
     }.items():
         for clock in (FULL, HALF):
             paired(name, pool, clock, replace(trial, **changes))
+
+
+def stretched(recorded, factor):
+    attempts = [
+        replace(a, tokens=round(a.tokens * factor), python_calls=round(a.python_calls * factor))
+        for a in recorded.attempts
+    ]
+    return replace(recorded, attempts=attempts)
+
+
+def lengths(pools, trial):
+    """The gain when every attempt is shorter or longer. The context still cuts them off."""
+    clocks = (2000, 4350, HALF, FULL, 35_000)
+    heading("Pool", "Length", *(f"{clock:,} s" for clock in clocks), "batch")
+    cases = [settings_of(notebook_limit=clock) for clock in clocks]
+    cases.append(settings_of(notebook_limit=FULL, mode="batch"))
+    for (name, pool), factor in product(pools.items(), (0.5, 1, 2, 4)):
+        scaled = Pool([stretched(recorded, factor) for recorded in pool.problems])
+        row(name, factor, *(f"{study(scaled, case, trial).gain:+.1f}" for case in cases))
+
+
+def folds(pools, trial):
+    """Chooses the price and the width on one part of the data, and scores them on the rest."""
+
+    @cache
+    def score(part, clock, price=None, width=None):
+        """Without a price and a width, the baseline's."""
+        settings = settings_of("default" if price else "baseline", notebook_limit=clock)
+        with patch.object(market, "CONTEST_PRICE", price), patch.object(budget, "WIDTH", width):
+            return fmean(contest.score for contest in play(Pool(parts[part]), settings, trial))
+
+    def gains(names, constants):
+        return [fmean(score(n, c, *constants) - score(n, c) for n in names) for c in clocks]
+
+    clocks = (4350, HALF, FULL)
+    grid = list(product((0.2, 0.4, 0.8), (1, 2, 4)))
+    parts = {}
     for name in ("pool-120b", "pool-20b"):
-        for clock in (4350, 2900):
-            paired(f"very short clock, {name}", pools[name], clock, trial)
-
-
-def splits(pools, trial):
-    """The first letter of a problem's name is its source."""
-    problems = sorted(pools["pool-120b"].problems, key=lambda recorded: recorded.problem.id)
-    parts = {f"source {s}": [r for r in problems if r.problem.id[0] == s] for s in "abc"}
-    parts |= {"even problems": problems[::2], "odd problems": problems[1::2]}
-    paired_heading("Part of pool-120b")
-    for name, part in parts.items():
-        for clock in (FULL, HALF, None):
-            paired(name, Pool(part), clock, trial)
+        problems = sorted(pools[name].problems, key=lambda recorded: recorded.problem.id)
+        parts |= {f"{name}, even": problems[::2], f"{name}, odd": problems[1::2]}
+    heading("Chosen on", "Price", "Width", "Scored on", *(f"{clock:,} s" for clock in clocks))
+    for pair in (("even", "odd"), ("pool-120b", "pool-20b")):
+        for seen, unseen in permutations(pair):
+            training = [name for name in parts if seen in name]
+            chosen = max((sum(gains(training, constants)), constants) for constants in grid)[1]
+            held_out = gains([name for name in parts if unseen in name], chosen)
+            row(seen, *chosen, unseen, *(f"{gain:+.1f}" for gain in held_out))
 
 
 def presets(pools, trial):
@@ -125,7 +162,7 @@ def plot(pools, trial, path):
 
 
 def main():
-    tables = {table.__name__: table for table in (headline, stress, splits, presets)}
+    tables = {table.__name__: table for table in (headline, stress, lengths, folds, presets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(tables)}; by default, all")

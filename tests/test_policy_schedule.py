@@ -106,6 +106,25 @@ def test_a_lead_that_is_not_worth_waiting_on_in_a_hurry_is_with_time_to_spare():
     assert stop(300, problems_left=1) == ""  # no other problem could use the time
 
 
+def test_attempts_far_below_their_limit_run_wider_at_the_same_slack():
+    def width(context):
+        made = plan(time_left=7000, seen=20, context_tokens=context)
+        return made.decide(0, [], []).launch
+
+    assert width(30_000) == width(60_000) < width(130_000)
+
+
+def test_a_problem_whose_attempts_fill_the_context_does_not_eat_the_clock():
+    def decide(time_left, running):
+        full = ended([None] * 6, 65_000, 100, End.CONTEXT)
+        return plan(time_left=time_left, seen=20).decide(100, full, running)
+
+    assert decide(10_000, []).stop == "gave up"
+    waiting = decide(10_000, [60_000])
+    assert (waiting.stop, waiting.launch) == ("", 0)
+    assert decide(10**6, []).launch
+
+
 def test_nothing_is_launched_that_cannot_finish():
     made = plan(time_left=1000, problems_left=1, seen=20)
     tied = ended([1, 2], 20_000, 100)
@@ -119,7 +138,7 @@ def test_the_pace_allows_for_crowding_and_for_attempts_that_were_cut_short():
     pace.learn(ended([None] * 8, 0, 60, End.SERVER_ERROR))
     assert pace.problems == 0
     pace.learn(ended([7] * 4, 10_000, 100) + ended([None] * 4, 10_000, 100, End.CANCELLED))
-    assert (pace.token_seconds, pace.tokens) == pytest.approx((0.005, 11_000))
+    assert (pace.token_seconds, pace.tokens) == pytest.approx((0.005, 10_750))
 
 
 @pytest.mark.parametrize(

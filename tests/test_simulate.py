@@ -1,6 +1,7 @@
 """The model of the GPU, simulated contests, pools and `aimo simulate`."""
 
 import json
+from dataclasses import replace
 from itertools import repeat
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from aimo.errors import UsageError
 from aimo.lab.simulate.contest import Contest, Entry
 from aimo.lab.simulate.gpu import Gpu, step_seconds
-from aimo.lab.simulate.pool import read_pool
+from aimo.lab.simulate.pool import Pool, Recorded, read_pool
 from aimo.lab.simulate.study import Trial, play, study
 from aimo.lab.simulate.synthetic import synthetic_pool
 from aimo.presets import PRESETS, why_unreplayable
@@ -103,6 +104,14 @@ def test_the_default_gains_on_any_clock_and_batch_mode_saves_time(pool):
     batch = study(pool, Settings(mode="batch"), Trial(60))
     assert batch.gain > -0.5
     assert batch.seconds * 2 < batch.baseline.seconds
+
+
+def test_it_keeps_up_with_the_baseline_when_many_attempts_outgrow_the_context(pool):
+    longer = [
+        Recorded(recorded.problem, [replace(a, tokens=4 * a.tokens) for a in recorded.attempts])
+        for recorded in pool.problems
+    ]
+    assert study(Pool(longer), Settings(notebook_limit=35_000), Trial(60)).gain > -0.5
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from math import inf
 
 from aimo.policy.pace import CROWDING, Pace
 from aimo.settings import Settings
 
 NO_LIMIT = 1e9  # seconds; finite, so that it can be subtracted and written as JSON
 
-_WIDTH = 1.6  # at a slack of 1; above 1, since most problems end before all their attempts do
+WIDTH = 1.8  # at a slack of 1; above 1, since most problems end before all their attempts do
 _DECAY = 0.97
 _HARD = re.compile(
     r"\b(functions?|polynomials?|tournament|game|strategy|colou?r\w*|grid|permutations?|"
@@ -57,6 +58,11 @@ def budget_for(settings: Settings, turn: Turn, pace: Pace) -> Budget:
     return Budget(min(seconds, high, usable), budget.attempts)
 
 
+def guessed_tokens(settings: Settings) -> float:
+    """How long an attempt is taken to be before any has ended."""
+    return min(settings.context_tokens / 3, settings.attempt_tokens or inf)
+
+
 def _seconds_each(settings: Settings) -> float:
     return settings.notebook_limit / settings.problem_count
 
@@ -68,7 +74,10 @@ def _paced(settings: Settings, turn: Turn, pace: Pace, usable: float) -> Budget:
     seconds = usable * shares / (shares + turn.problems_left - 1)
     if not pace.problems:
         return Budget(seconds, settings.attempts)
-    room = _WIDTH * pace.slack(turn.time_left, turn.problems_left) ** (1 / CROWDING)
+    room = WIDTH * pace.slack(turn.time_left, turn.problems_left) ** (1 / CROWDING)
+    # Attempts far below their limit have room for a long tail, which a race between more cuts off.
+    guess = guessed_tokens(settings)
+    room *= max(1.0, guess / pace.expected_tokens(guess))
     return Budget(seconds, round(max(1, min(room, settings.attempts))))
 
 

@@ -10,7 +10,7 @@ BATCH_WIDTH = 2  # the fewest attempts that can agree
 _BUSY = 16  # attempts that keep a GPU busy
 
 # In right answers, for the time that a usual attempt takes alone.
-_CONTEST_PRICE = 0.55  # at a slack of 1
+CONTEST_PRICE, _FIRST_VOTE_PRICE = 0.42, 0.14  # at a slack of 1
 _BATCH_PRICE, _BATCH_TOKENS = 0.095, 20_000
 
 
@@ -33,12 +33,14 @@ class ContestMarket(_Machine):
     clock_ends: float
     later_problems: int  # those that could use the time; with none, it is free
 
-    def price(self, now: float, pace: Pace, tokens: float) -> float:
+    def price(self, now: float, pace: Pace, tokens: float, voted: bool) -> float:
         if not self.later_problems or not pace.problems:
             return 0.0
-        # So steep a price corrects itself: spending too little adds slack, and too much takes it.
         slack = pace.slack(self.clock_ends - now, self.later_problems)
-        return _token_price(_CONTEST_PRICE / slack**5, pace.tokens, tokens)
+        if not voted:  # it competes only with the later problems' first votes
+            return _FIRST_VOTE_PRICE / slack / pace.tokens
+        # So steep a price corrects itself: spending too little adds slack, and too much takes it.
+        return _token_price(CONTEST_PRICE / slack**4, pace.tokens, tokens)
 
     def neighbours(self) -> int:
         return 0
@@ -49,8 +51,8 @@ class BatchMarket(_Machine):
     batch_size: int
     open_problems: Callable[[], int]
 
-    def price(self, now: float, pace: Pace, tokens: float) -> float:
-        return _token_price(_BATCH_PRICE, _BATCH_TOKENS, tokens)
+    def price(self, now: float, pace: Pace, tokens: float, voted: bool) -> float:
+        return _token_price(_BATCH_PRICE, _BATCH_TOKENS, tokens) if voted else 0.0
 
     def neighbours(self) -> int:
         return BATCH_WIDTH * (self.open_problems() - 1)

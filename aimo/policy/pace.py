@@ -7,8 +7,9 @@ from math import sqrt
 from aimo.records import SOLVER, Attempt, End
 
 CROWDING = 1 / 3  # n attempts at once each run n ** CROWDING times slower than one alone
-OVERTIME = 0.2  # a running attempt has at least this share of its length so far still to go
+OVERTIME = 0.15  # a running attempt has at least this share of its length so far still to go
 
+_GUESSES = 5  # the problems that a guess at the attempts' length counts for
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
 _FAULTS = (End.SERVER_ERROR, End.ERROR)
 
@@ -52,10 +53,14 @@ class Pace:
         self.problems += 1
         self.tokens += (usual_tokens(solvers) - self.tokens) / self.problems
 
+    def expected_tokens(self, guess: float) -> float:
+        """A few problems say little, and in a batch the short ones end first."""
+        return (_GUESSES * guess + self.problems * self.tokens) / (_GUESSES + self.problems)
+
     def slack(self, time_left: float, problems_left: int) -> float:
         """How many usual attempts, one after the other, fit in a problem's share of the clock.
 
-        Bad luck in the problems to come is allowed for, and good luck in the few seen so far.
+        Bad luck in the problems to come is allowed for.
         """
-        share = max(time_left, 1e-9) / (problems_left + 1.5 * sqrt(problems_left))
-        return share / (self.tokens * self.token_seconds * (1 + 0.5 / self.problems))
+        share = max(time_left, 1e-9) / (problems_left + 2 * sqrt(problems_left))
+        return share / (self.tokens * self.token_seconds)

@@ -21,8 +21,9 @@ _ROUNDS, _ROUNDS_WITHOUT_A_VOTE = 8, 2
 class Market(Protocol):
     """What the rest of the run means to one problem."""
 
-    def price(self, now: float, pace: Pace, tokens: float) -> float:
-        """In right answers, for a token's time alone, when attempts are `tokens` long."""
+    def price(self, now: float, pace: Pace, tokens: float, voted: bool) -> float:
+        """In right answers, for a token's time alone, when attempts are `tokens` long.
+        It is lower for a problem that has no vote yet."""
         ...
 
     def neighbours(self) -> int:
@@ -66,8 +67,7 @@ class PacedPlan(TimedPlan):
             pace = Pace()
             pace.learn(finished)
         tokens = usual_tokens(finished, running)
-        # A first vote is worth more than any other, so it is bought at any price.
-        price = self._market.price(now, pace, tokens) if standing.first else 0.0
+        price = self._market.price(now, pace, tokens, voted=bool(standing.first))
         neighbours = self._market.neighbours()
         lead = standing.first - standing.second
         # Attempts that give no answer, or yet another one, do not move the lead.
@@ -95,7 +95,8 @@ class PacedPlan(TimedPlan):
             if worth > best:
                 best, launch = worth, more
 
-        if best > 0:
+        # What is already running is always worth waiting for, while there is no vote at all.
+        if best > 0 or (running and not standing.first):
             return Decision(launch, self.wrap_up_at)
         return Decision(stop="not worth more" if standing.first else "gave up")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from aimo.policy.budget import Budget, Turn, budget_for
+from aimo.policy.budget import Budget, Turn, budget_for, guessed_tokens
 from aimo.policy.market import BATCH_WIDTH, BatchMarket, ContestMarket
 from aimo.policy.pace import Pace
 from aimo.policy.paced import Market, PacedPlan
@@ -13,7 +13,6 @@ from aimo.records import Attempt
 from aimo.settings import Settings
 
 _GROWTH = 1 / 3  # the share of an attempt's length that is kept free for each one to grow into
-_GUESSES = 5  # the problems that a guess at that length counts for
 
 
 class Schedule:
@@ -71,7 +70,4 @@ class Schedule:
         return int(max(1, min(attempts, self._kv_tokens / self._expected_tokens())))
 
     def _expected_tokens(self) -> float:
-        """In a batch the short problems end first, so a guess holds its own for a while."""
-        settings, pace = self._settings, self._pace
-        guess = min(settings.context_tokens / 3, settings.attempt_tokens or inf)
-        return (_GUESSES * guess + pace.problems * pace.tokens) / (_GUESSES + pace.problems)
+        return self._pace.expected_tokens(guessed_tokens(self._settings))
