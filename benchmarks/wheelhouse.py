@@ -1,4 +1,4 @@
-"""Times the engine's offline install from a full wheelhouse. Run it on Python 3.12:
+"""Times the engine's offline install from a full wheelhouse. Run it with the project on Python 3.12:
 
 python3.12 -m benchmarks.wheelhouse wheels
 """

@@ -1,7 +1,8 @@
 """The default method: do as the plan says, then vote."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from math import inf
 
 from aimo.policy.plan import Plan
 from aimo.policy.schedule import Schedule
@@ -9,6 +10,27 @@ from aimo.policy.vote import Voter
 from aimo.records import Attempt, Result, Verdict
 from aimo.settings import Settings
 from aimo.solve.context import Context
+
+
+async def follow_plan(
+    context: Context, leave: Callable[[], bool] = bool, wake_at: float = inf
+) -> str:
+    """Returns the plan's reason to stop; or none, with attempts still running, once `leave()`.
+
+    That is asked whenever the plan is, and at `wake_at`.
+    """
+    while True:
+        now, lengths = context.now(), [rollout.tokens for rollout in context.running]
+        decision = context.plan.decide(now, context.finished, lengths)
+        if decision.stop:
+            context.cancel(context.running)
+        if decision.stop or leave():
+            return decision.stop
+        if decision.wrap_up:
+            context.wrap_up()
+        for _ in range(decision.launch):
+            context.start()
+        await context.wait(min(decision.until, wake_at) if now < wake_at else decision.until)
 
 
 class Sampling:
@@ -21,17 +43,8 @@ class Sampling:
         return self.schedule.plan(text, now, time_left, problems_left)
 
     async def solve(self, context: Context) -> Verdict:
-        while True:
-            lengths = [rollout.tokens for rollout in context.running]
-            decision = context.plan.decide(context.now(), context.finished, lengths)
-            if decision.stop:
-                context.cancel(context.running)
-                return replace(self.vote(context.text, context.finished), reason=decision.stop)
-            if decision.wrap_up:
-                context.wrap_up()
-            for _ in range(decision.launch):
-                context.start()
-            await context.wait(decision.until)
+        reason = await follow_plan(context)
+        return replace(self.vote(context.text, context.finished), reason=reason)
 
     def vote(self, text: str, attempts: Iterable[Attempt]) -> Verdict:
         return self.voter.decide(text, list(attempts))

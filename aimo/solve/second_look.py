@@ -11,7 +11,7 @@ from aimo.solve import look
 from aimo.solve.brief import Brief
 from aimo.solve.context import Context
 from aimo.solve.crew import Crew
-from aimo.solve.sampling import Sampling
+from aimo.solve.sampling import Sampling, follow_plan
 
 _SOLVERS_SHARE = 0.6  # of the problem's time; after it, a look that is called for starts at once
 _LEAST_TIME = 0.25  # of a solver's median time; with less, a look would only be cut off
@@ -88,20 +88,13 @@ class SecondLook(Sampling):
 
     async def _sample(self, context: Context, look_at: float) -> str:
         """Follow the plan until it stops, or until a look must start to have time of its own."""
-        while True:
-            now, finished = context.now(), context.finished
-            decision = context.plan.decide(now, finished, [r.tokens for r in context.running])
-            if decision.stop:
-                context.cancel(context.running)
-                return decision.stop
-            due = now >= look_at or early_sign(finished)
-            if due and calls_for_look(self.settings.look_when, finished) and _has_time(context):
-                return "second look"
-            if decision.wrap_up:
-                context.wrap_up()
-            for _ in range(decision.launch):
-                context.start()
-            await context.wait(min(decision.until, look_at) if now < look_at else decision.until)
+
+        def look_now() -> bool:
+            finished = context.finished
+            due = context.now() >= look_at or early_sign(finished)
+            return due and calls_for_look(self.settings.look_when, finished) and _has_time(context)
+
+        return await follow_plan(context, look_now, look_at) or "second look"
 
     async def _look(self, crew: Crew, plain: Verdict) -> bool:
         """Whether it gave an answer. Solvers that still run go on beside it."""

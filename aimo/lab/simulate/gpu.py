@@ -40,7 +40,6 @@ class Gpu:
     def __init__(self, kv_tokens: int = KV_TOKENS, speed: float = 1.0) -> None:
         self.now = 0.0
         self.kv_tokens = kv_tokens
-        self.pauses = 0
         self._speed = speed
         self._arrived = 0
         self._steps = 0
@@ -93,7 +92,6 @@ class Gpu:
             newest = max(self._decoding, key=_NUMBER)
             self.remove(newest)
             self._paused.insert(0, newest)
-            self.pauses += 1
         self.now = until
         return None
 
