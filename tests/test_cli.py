@@ -161,3 +161,8 @@ def test_config_presets_and_doctor(tmp_path, server):
     assert (healthy.returncode, "confinement" in healthy.stdout) == (0, True), healthy.stdout
     sick = aimo("doctor", "--model", tmp_path, XDG_CACHE_HOME=str(tmp_path))
     assert (sick.returncode, "Run `aimo setup`" in sick.stdout) == (1, True)
+
+
+def test_text_prints_in_any_locale():
+    done = aimo("config", "--set", "system_prompt=a ≤ b", PYTHONIOENCODING="ascii")
+    assert "a \\u2264 b" in done.stdout

@@ -1,5 +1,6 @@
 """The `aimo` command. Each command imports what it needs, so that `--help` is quick."""
 
+import io
 import logging
 import sys
 
@@ -20,6 +21,8 @@ for group in (solve, kaggle, simulate, lab):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, a problem's text prints
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("aimo").setLevel(logging.INFO)
     try:

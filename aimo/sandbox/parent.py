@@ -35,6 +35,7 @@ class _Parent:
         self._solver_pid = os.getppid()
         self._root = root
         self._kernels: dict[int, Folder] = {}
+        self._removers: set[int] = set()  # the processes that are removing kernels' folders
         self._signals, self._wakeup = socket.socketpair()
 
     def serve(self, run: Callable[[Folder, int], None]) -> None:
@@ -79,10 +80,11 @@ class _Parent:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, status = ended
+                self._removers.discard(pid)
                 if folder := self._kernels.pop(pid, None):
                     kill_group(pid)
                     command = removal(folder.path)
-                    os.posix_spawn(command[0], command, os.environ)
+                    self._removers.add(os.posix_spawn(command[0], command, os.environ))
                     self._solver.sendall(
                         encode(Event("ended", folder.path.name, pid, _how(status)))
                     )
@@ -96,6 +98,9 @@ class _Parent:
             with suppress(ChildProcessError):
                 while True:
                     os.waitpid(-pid, 0)
+        for pid in self._removers:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
         subprocess.run(removal(self._root), check=False)
 
 
