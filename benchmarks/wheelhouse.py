@@ -1,6 +1,6 @@
-"""Times the engine's offline install from a full wheelhouse. Run it with the project on Python 3.12:
+"""Times the engine's offline install from a full wheelhouse. It needs Python 3.12:
 
-python3.12 -m benchmarks.wheelhouse wheels
+python -m benchmarks.wheelhouse wheels
 """
 
 import os
