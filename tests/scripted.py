@@ -8,7 +8,7 @@ import asyncio
 import json
 import math
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from aiohttp import web
@@ -65,7 +65,6 @@ def stall(text=""):
 class Request:
     body: dict
     codec: object
-    aborted: threading.Event = field(default_factory=threading.Event)  # the client hung up
 
     @property
     def ids(self):
@@ -186,11 +185,7 @@ class Scripted:
         try:
             return await self._stream(http, request, reply)
         except ConnectionError:
-            request.aborted.set()
             return web.Response()
-        except asyncio.CancelledError:
-            request.aborted.set()
-            raise
         finally:
             self.streams -= 1
 

@@ -1,5 +1,6 @@
 """`aimo setup`, `doctor`, `solve`, `config` and `presets`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from aimo.cli.options import ConfigOption, ModeOption, PresetOption, SetOption, settings_from
 from aimo.errors import AimoError, UsageError
+from aimo.places import new_run_folder
 
 app = typer.Typer()
 
@@ -102,7 +104,7 @@ def solve(
     from aimo.solve.display import ProblemLog, closing_table, live_view, show
     from aimo.solve.solver import Solver
 
-    named, out = bool(out), out or _new_folder()
+    named, out = bool(out), out or new_run_folder(time.strftime("%Y%m%d-%H%M%S"))
     hidden = [path for path in (file, config, out) if path]
     solver, log = Solver(settings, log_folder=out, hidden=hidden), ProblemLog()
     try:
@@ -142,19 +144,3 @@ def presets() -> None:
     from aimo.text import table
 
     print(table([(name, preset.summary) for name, preset in PRESETS.items()], left=(0, 1)))
-
-
-def _new_folder() -> Path:
-    """Named after the time, and never the same as another run's."""
-    import itertools
-    import time
-
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    for number in itertools.count(1):
-        folder = Path("runs", stamp if number == 1 else f"{stamp}-{number}")
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return folder

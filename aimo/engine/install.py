@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aimo.errors import AimoError
+from aimo.places import cache_folder
 from aimo.settings import Settings
 
 
@@ -44,8 +45,7 @@ class Build:
 
     @property
     def home(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return cache / "aimo" / self.requirement.replace("==", "-")
+        return cache_folder() / self.requirement.replace("==", "-")
 
     @property
     def python(self) -> Path:

@@ -1,11 +1,9 @@
 """The solver inside the worker: the contest, the self-check and the validation run."""
 
-import itertools
 import logging
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +16,7 @@ from aimo.kaggle.engine import installers
 from aimo.kaggle.inputs import Inputs
 from aimo.kaggle.messages import Call, Check, Due, Failed, Function, Job, Request, Terms, Vote
 from aimo.kaggle.wheelhouse import EMBEDDER, Wheelhouse
+from aimo.places import new_run_folder
 from aimo.problems import read_problems
 from aimo.profiles import PROFILES
 from aimo.records import Attempt, End, Problem, Result
@@ -37,7 +36,6 @@ _CHECKS = (
 )
 _CHECK_SECONDS = 300
 _FORCED = 0.001  # the weight of a forced answer, which must never outweigh a finished one
-_RUNS = Path("runs")
 
 
 class Session:
@@ -204,12 +202,7 @@ def _fault(result: Result) -> str | None:
 def _new_folder(name: str) -> Path | None:
     """One that no run has used, or None on a full or read-only disk."""
     try:
-        _RUNS.mkdir(exist_ok=True)
-        for number in itertools.count(1):
-            folder = _RUNS / (name if number == 1 else f"{name}-{number}")
-            with suppress(FileExistsError):
-                folder.mkdir()
-                break
+        folder = new_run_folder(name)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"room")
     except OSError as error:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Self
 
 from aimo.errors import AimoError, UsageError
+from aimo.places import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -152,4 +153,4 @@ def is_supplied(folder: str) -> bool:
 
 
 def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "aimo", "kaggle")
+    return cache_folder() / "kaggle"
