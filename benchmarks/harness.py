@@ -111,14 +111,14 @@ def time_ours(url, folder):
     return seconds
 
 
-def time_peer(python, url, folder, stream):
+def run_peer(python, url, folder, *options):
+    """Returns what inspect_task.py prints for the folder's problems.jsonl, and its seconds."""
     # Its tool runs `python3` in a login shell, which should find sympy and load nothing else.
     (folder / ".bash_profile").write_text(f"PATH={shlex.quote(str(python.parent))}:$PATH\n")
     task = Path(__file__).with_name("inspect_task.py")
-    line = [python, task, url, "problems.jsonl", *["--stream"] * stream]
+    line = [python, task, url, "problems.jsonl", *options]
     printed, seconds = run(line, folder, HOME=str(folder))
-    assert json.loads(printed)["accuracy"] == 1
-    return seconds
+    return json.loads(printed), seconds
 
 
 def main():
@@ -133,7 +133,9 @@ def main():
             folder, numbers = Path(scratch), range(workload.problems)
             rows = ({"problem": f"Problem {each}", "answer": str(TRUTH)} for each in numbers)
             (folder / "problems.jsonl").write_text("\n".join(map(json.dumps, rows)))
-            peer = time_peer(arguments.python.absolute(), server.url, folder, workload.tokens > 1)
+            options = ["--stream"] * (workload.tokens > 1)
+            outcome, peer = run_peer(arguments.python.absolute(), server.url, folder, *options)
+            assert outcome["accuracy"] == 1
             ours = time_ours(server.url, folder)
         row(name, f"{peer:.1f}", f"{ours:.1f}", f"{peer / ours:.1f}")
 
