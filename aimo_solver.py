@@ -7,7 +7,7 @@ local gateway where there is one, or does a dry run of reference.csv.
 import sys
 from pathlib import Path
 
-from aimo.config.sources import loading
+from aimo.config.config_file import loading
 from aimo.errors import AimoError
 from aimo.kaggle.entry import predictor, run
 from aimo.kaggle.patches import watch

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aimo.answers.integer import extract_answer
+    from aimo.blocking import Solver
     from aimo.config.settings import Settings
     from aimo.datasets.problems import read_problems
     from aimo.errors import AimoError
     from aimo.records import Problem
-    from aimo.solver import AsyncSolver, Solver
+    from aimo.solver import AsyncSolver
 
 __all__ = [
     "AimoError",
@@ -28,7 +29,7 @@ _HOMES = {
     "AsyncSolver": "aimo.solver",
     "Problem": "aimo.records",
     "Settings": "aimo.config.settings",
-    "Solver": "aimo.solver",
+    "Solver": "aimo.blocking",
     "extract_answer": "aimo.answers.integer",
     "read_problems": "aimo.datasets.problems",
 }

@@ -2,11 +2,15 @@
 
 import fcntl
 import itertools
+import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 files_read: set[Path] = set()  # they may hold the answers, so the solver hides them from kernels
 
@@ -46,4 +50,16 @@ def new_run_folder(name: str) -> Path:
         with suppress(FileExistsError):
             folder.mkdir()
             break
+    return folder
+
+
+def trace_folder(name: str) -> Path | None:
+    """Return a new run folder, or None on a full or read-only disk."""
+    try:
+        folder = new_run_folder(name)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"room")
+    except OSError as error:
+        log.warning("Going on without a trace: %s", error)
+        return None
     return folder

@@ -1,11 +1,11 @@
-"""The Python API: `AsyncSolver`, and `Solver`, which offers the same as blocking calls."""
+"""`AsyncSolver`: the Python API, and what the commands and the notebook call."""
 
 import asyncio
 import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -21,7 +21,6 @@ from aimo.paths import files_read
 from aimo.records import Problem, Result
 from aimo.runtime.answer_choice import choose_answers, with_answers_described
 from aimo.runtime.attempt_spec import check_fits
-from aimo.runtime.loop_thread import LoopThread
 from aimo.runtime.resources import Runtime, open_runtime
 from aimo.runtime.run_folder import RunFolder
 from aimo.runtime.runner import Listener, Runner, clock_for
@@ -221,61 +220,3 @@ class AsyncSolver:
             runner.note(text)
         if not self.runners:
             self._notes.append(text)
-
-
-class Solver:
-    """An `AsyncSolver` on a thread of its own, so that its calls block. It works inside Jupyter."""
-
-    def __init__(
-        self,
-        cfg: object = None,
-        *,
-        log_folder: Path | None = None,
-        hidden: Sequence[Path] = (),
-        installers: Sequence[Installer] = (),
-    ) -> None:
-        self.core = AsyncSolver(cfg, log_folder=log_folder, hidden=hidden, installers=installers)
-        self._loop = LoopThread()
-
-    def __enter__(self) -> Self:
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            self.start()
-            on_failure.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def settings(self) -> Settings:
-        return self.core.settings
-
-    def use(self, settings: Settings) -> None:
-        """Use these for the runs that begin from now on. The engine and the kernels stay."""
-        self.core.settings = settings
-
-    def start(self, problems: Sequence[Problem] = ()) -> Runtime:
-        return self._loop.call(self.core.start(problems))
-
-    def close(self) -> None:
-        self._loop.close(self.core.close())
-
-    def solve(self, text: str) -> Result:
-        return self._loop.call(self.core.solve(text))
-
-    def solve_all(
-        self,
-        problems: Iterable[str | Mapping[str, object] | Problem],
-        out: Path | str | None = None,
-        *,
-        resume: bool = False,
-        listener: Listener | None = None,
-    ) -> list[Result]:
-        return self._loop.call(self.core.solve_all(problems, out, resume=resume, listener=listener))
-
-    def open_contest(
-        self, started: float, out: Path | None = None, listener: Listener | None = None
-    ) -> Callable[[Problem], Result]:
-        solve_next = self._loop.call(self.core.open_contest(started, out, listener))
-        return lambda problem: self._loop.call(solve_next(problem))

@@ -1,7 +1,9 @@
 """Keeps users' and models' text plain on its way to a tokenizer, a file or a terminal."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
@@ -38,3 +40,10 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     """The first few names, quoted, for a message."""
     shown = [repr(name[:40]) for name in islice(names, most + 1)]
     return ", ".join(shown[:most]) + (", …" if shown[most:] else "")
+
+
+def show(text: str, end: str = "\n") -> None:
+    """Print at once. A closed pipe, a full disk or a narrow encoding must not cost an answer."""
+    with suppress(OSError, ValueError):
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)

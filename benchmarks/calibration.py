@@ -96,7 +96,7 @@ def calibrate(cfg, problems, folder):
     with Solver(cfg) as solver:
 
         def solve(changes, some=problems, out=None):
-            solver.use(resolve(cfg | changes))
+            solver.core.settings = resolve(cfg | changes)
             return solver.solve_all(some, out)
 
         solve({"max_attempts": 1}, problems[:1])  # a server's first request is slow

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from benchmarks.simulation import heading, row
 from benchmarks.usual import timed
 from tests.scripted import _frame

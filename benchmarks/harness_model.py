@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aimo import extract_answer, read_problems
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from benchmarks.harness import run, run_peer
 from benchmarks.simulation import heading, row
 from tests.support import command

@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+from aimo.analysis.recorded import why_unreplayable
 from aimo.analysis.simulate.contest import Allowances
 from aimo.analysis.simulate.machine import H100
 from aimo.analysis.simulate.pool import read_pool
@@ -25,7 +26,7 @@ from aimo.analysis.simulate.stress import (
     scaled,
 )
 from aimo.analysis.simulate.study import Trial, paired_gain, play, summarise
-from aimo.config.presets import PRESETS, why_unreplayable
+from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 
 FULL, HALF = 17_400, 8700

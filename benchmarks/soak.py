@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from aimo.text import table
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests import fake_engine
 from tests.scripted import Reply, call, final, say, stall, think
 from tests.support import command
@@ -111,7 +111,9 @@ def watch(solver, submission):
             family = solver.children(recursive=True)
             sample = (solver.memory_info().rss / 2**20, solver.num_fds(), len(family))
             samples.append((answered, sample))
-            servers = [child for child in solver.children() if "guard" not in str(child.cmdline())]
+            servers = [
+                child for child in solver.children() if "watchdog" not in str(child.cmdline())
+            ]
             if servers and rng.random() < 0.01:
                 servers[0].kill()
                 print("Killed the fork server.", flush=True)

@@ -16,7 +16,8 @@ from aimo.config.prompts import NO_BOX
 from aimo.methods.amo import prompts
 from aimo.methods.candidates import ACCOUNT
 from aimo.records import Problem
-from aimo.trace import Note, Started, Transcript, read_events
+from aimo.trace import Note, Started, Transcript
+from aimo.trace_reader import read_events
 from tests.scripted import Reply, Scripted, final, say
 from tests.support import Outcome
 

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 
 from aimo import Solver
 from aimo.records import Problem, Result
-from aimo.trace import Note, Transcript, read_events
+from aimo.trace import Note, Transcript
+from aimo.trace_reader import read_events
 from tests.scripted import Scripted
 
 ROOT = Path(__file__).parent.parent
@@ -61,3 +62,9 @@ def eventually(condition, seconds=30):
     while not (value := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return value
+
+
+def open_contest(solver, *arguments, **options):
+    """Begins a contest on a blocking solver, and returns the function that solves a problem."""
+    solve_next = solver.loop.call(solver.core.open_contest(*arguments, **options))
+    return lambda problem: solver.loop.call(solve_next(problem))

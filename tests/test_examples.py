@@ -7,7 +7,7 @@ import pytest
 
 from aimo import Solver
 from aimo.config.loader import resolve
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.scripted import Reply, Scripted, call, final, say, stall
 from tests.support import ONE, ROOT, aimo
 

@@ -4,7 +4,8 @@ from aimo.config.loader import resolve
 from aimo.errors import UsageError
 from aimo.records import Problem
 from aimo.runtime.run_folder import RunFolder
-from aimo.trace import Note, TraceWriter, read_trace
+from aimo.trace import Note, TraceWriter
+from aimo.trace_reader import read_trace
 
 # Format 1, as its first release wrote it. Every later release must read this.
 FORMAT_1 = (

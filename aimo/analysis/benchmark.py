@@ -10,7 +10,7 @@ from aimo.analysis import stats
 from aimo.analysis.runs import samples_only, solvers, uncancelled
 from aimo.analysis.score import RIGHT, Sample
 from aimo.records import Answer, End
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 _LIMITS = {End.DEADLINE, End.CONTEXT, End.TURNS, End.LOOPING, End.BAD_CALLS, End.CUT}
 _SAMPLING = ("top_p", "min_p", "top_k", "presence_penalty")

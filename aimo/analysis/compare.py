@@ -15,7 +15,8 @@ from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of, word_diff
 from aimo.analysis.runs import by_problem, key_of, same_statement, seconds_used, share_right
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
-from aimo.trace import Header, Trace
+from aimo.trace import Header
+from aimo.trace_reader import Trace
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from aimo.analysis.runs import begun
 from aimo.records import AttemptResult, End
 from aimo.scheduling.throughput import CROWDING
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 Array = NDArray[np.float64]
 

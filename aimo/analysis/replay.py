@@ -14,7 +14,8 @@ from aimo.analysis.runs import by_problem, key_of, samples_only, share_right, so
 from aimo.analysis.sweep import Point, Sweep, legend
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
-from aimo.trace import Header, Trace
+from aimo.trace import Header
+from aimo.trace_reader import Trace
 from aimo.voting.vote import Voter
 
 

@@ -21,7 +21,7 @@ from aimo.analysis.runs import begun, by_problem, key_of, solvers, uncancelled
 from aimo.analysis.score import Score, samples_of, score_of
 from aimo.analysis.splits import splits_of
 from aimo.records import Answer, Candidate, Result
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 
 @dataclass(frozen=True)

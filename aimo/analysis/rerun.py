@@ -12,7 +12,7 @@ from aimo.config.settings import Settings
 from aimo.records import AttemptResult, End
 from aimo.scheduling.policy import Policy
 from aimo.scheduling.scheduler import Scheduler
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 
 class Lack(StrEnum):

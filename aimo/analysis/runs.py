@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from aimo.config.registry import METHODS
 from aimo.records import SOLVER, Answer, AttemptResult, End, Result, Verdict
-from aimo.trace import Header, Started, Trace, Transcript, read_events
+from aimo.trace import Header, Started, Transcript
+from aimo.trace_reader import Trace, read_events
 
 Key = tuple[str, int]  # a problem's id, and the repeat
 _T = TypeVar("_T")

@@ -14,13 +14,12 @@ from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.paths import files_read
 from aimo.records import Problem
-from aimo.runtime.progress import show
 from aimo.runtime.resources import Runtime
 from aimo.runtime.run_folder import RunFolder
 from aimo.runtime.runner import Listener
 from aimo.sandbox.pool import KernelPool
 from aimo.solver import AsyncSolver
-from aimo.text import printable
+from aimo.text import printable, show
 from aimo.trace import FILE_NAME
 
 _KAGGLE_FIELDS = ("competition", "docker_image", "input_root", "wheels_path", "validation_file")

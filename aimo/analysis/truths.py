@@ -8,7 +8,7 @@ from aimo.analysis.runs import same_statement
 from aimo.datasets.problems import parse_columns, read_truths
 from aimo.errors import UsageError
 from aimo.text import listed, printable
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from aimo.backends.protocol import Backend
-from aimo.config.families import GPT_OSS, Family, family_of
+from aimo.config.families import GPT_OSS, Family
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
-from aimo.serving.command import served_name
+from aimo.serving.checkpoint import Checkpoint
 from aimo.serving.connect import connect, launch
 from aimo.serving.install import Installer, find_installation
 from aimo.serving.server import Refusal, Server, ServerFault
 from aimo.serving.server_pool import ServerPool
-from aimo.serving.weights import describes_gpt_oss, model_folder
+from aimo.serving.weights import model_folder
 
 # The fields of a request that hold the conversation, or say how the reply travels.
 _OWN_FIELDS = {"model", "messages", "prompt", "tools", "stream", "n"}
@@ -53,11 +53,10 @@ async def open_model(
 
 def backend_for_launch(settings: Settings) -> Backend:
     """The back end for the vLLM that the solver would start."""
-    gpt_oss = describes_gpt_oss(settings.model_path, served_name(settings))
-    if settings.backend == "harmony" and not gpt_oss:
+    model = Checkpoint.named_in(settings)
+    if settings.backend == "harmony" and not model.gpt_oss:
         raise UsageError(f"backend=harmony is for gpt-oss, and {settings.model_path} is not.")
-    family = GPT_OSS if gpt_oss else family_of(settings.model_path)
-    return _backend(settings, family, gpt_oss and settings.backend != "chat")
+    return _backend(settings, model.family, model.gpt_oss and settings.backend != "chat")
 
 
 def _backend(settings: Settings, family: Family | None, harmony: bool) -> Backend:
@@ -85,7 +84,7 @@ async def _suits_harmony(servers: ServerPool) -> bool:
     if not servers.gpt_oss and server.kind == "vLLM":  # a fine-tune may have any name
         request = {"model": servers.model, "prompt": "<|channel|>", "add_special_tokens": False}
         if (await server.ask("tokenize", request)).get("tokens") == [200_005]:
-            servers.gpt_oss, servers.family = True, GPT_OSS
+            servers.family = GPT_OSS
     if chosen == "auto":
         return servers.gpt_oss and await _takes_token_ids(server, servers.model)
     if servers.family not in (None, GPT_OSS):

@@ -22,7 +22,7 @@ def compare(
     """Pair runs by problem, and say whether their differences are noise."""
     from aimo.analysis.compare import compare, compare_several
     from aimo.analysis.display.compare import comparison_text, comparisons_text
-    from aimo.trace import read_trace
+    from aimo.trace_reader import read_trace
 
     if len(runs) < 2:
         raise UsageError("Give two runs or more.")

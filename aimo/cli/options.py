@@ -10,7 +10,7 @@ from aimo.errors import UsageError
 if TYPE_CHECKING:
     from aimo.analysis.sweep import Point
     from aimo.config.settings import Settings
-    from aimo.trace import Trace
+    from aimo.trace_reader import Trace
 
 ConfigOption = Annotated[
     Path | None,
@@ -80,7 +80,7 @@ def sweep_from(
 
 def scored_trace(run: Path, truths: str | None, columns: str | None) -> "Trace":
     """Read a run, and score it against the file of `--truths` if one is given."""
-    from aimo.trace import read_trace
+    from aimo.trace_reader import read_trace
 
     if truths is None:
         if columns:

@@ -32,7 +32,7 @@ def replay(
     from aimo.analysis.rules import chosen_rule, every_rule
     from aimo.analysis.sweep import grid
     from aimo.config.sources import read_fields
-    from aimo.trace import read_trace
+    from aimo.trace_reader import read_trace
 
     trace, cfg = read_trace(run), read_fields(config)
     fixed = overrides_from(assignments, preset=preset)

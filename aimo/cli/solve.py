@@ -112,9 +112,9 @@ def _solve(
     hidden: list[Path],
     show_solution: bool,
 ) -> None:
-    from aimo.runtime.progress import closing_table, show
+    from aimo.runtime.closing_table import closing_table
     from aimo.solver import AsyncSolver
-    from aimo.text import printable
+    from aimo.text import printable, show
 
     solver = AsyncSolver(settings, log_folder=out, hidden=hidden, keep_messages=show_solution)
 
@@ -128,7 +128,7 @@ def _solve(
     if settings.stop == "never" and any(problem.truth is not None for problem in problems):
         from aimo.analysis.display.report import benchmark_text
         from aimo.analysis.report import build_report
-        from aimo.trace import read_trace
+        from aimo.trace_reader import read_trace
 
         show(f"\n{benchmark_text(build_report(out, read_trace(out)))}\n")
     show(f"Wrote submission.csv and trace.jsonl in {out}")
@@ -144,7 +144,7 @@ def _sweep(
 ) -> None:
     from aimo.analysis.display.parts import sweep_text
     from aimo.analysis.sweep_solver import SweepSolver
-    from aimo.runtime.progress import show
+    from aimo.text import show
 
     solver = SweepSolver(points[0][1], log_folder=out, hidden=hidden, keep_messages=False)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -160,7 +160,8 @@ def _watch(
     import asyncio
 
     from aimo.cli.live_view import live_view
-    from aimo.runtime.progress import ProblemLog, show
+    from aimo.runtime.progress import ProblemLog
+    from aimo.text import show
 
     log = ProblemLog()
 

@@ -16,21 +16,12 @@ from aimo.config.functions import REFERENCE, find
 from aimo.config.presets import PRESETS
 from aimo.config.profiles import PROFILES, detect_profile
 from aimo.config.registry import METHODS
-from aimo.config.settings import Settings
+from aimo.config.settings import LAUNCH_FIELDS, Settings
 from aimo.config.sources import Defaults, read_fields, read_variables
 from aimo.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-_LAUNCH_FIELDS = {
-    "engine_python",
-    "engine_args",
-    "dtype",
-    "kv_cache_dtype",
-    "gpu_memory_utilization",
-    "stream_interval",
-    "server_timeout",
-}
 
 _WITHOUT_PYTHON = {
     "system_prompt": prompts.SYSTEM_WITHOUT_PYTHON,
@@ -184,7 +175,7 @@ def _check_effect(settings: Settings, chosen: Mapping[str, object]) -> None:
         raise UsageError("profile=remote needs a base_url.")
     # These only warn, so that one CFG serves with and without a base_url, and on any machine.
     if settings.base_url:
-        idle, why = _LAUNCH_FIELDS, "the servers in base_url are already running"
+        idle, why = LAUNCH_FIELDS, "the servers in base_url are already running"
     else:
         cpu = {"gpu_memory_utilization"} if settings.profile == "cpu" else set()
         idle, why = {"api_key", *cpu}, f"the solver starts its own {settings.profile} engine"

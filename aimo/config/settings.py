@@ -24,7 +24,7 @@ from aimo.answers.integer import CONTEST_RANGE
 from aimo.config import prompts
 from aimo.config.digest import describe
 from aimo.config.functions import Function
-from aimo.config.keys import keys_in_source, keys_in_text
+from aimo.config.keys import keys_in_text
 from aimo.config.registry import METHODS, USER_METHOD, MethodInfo
 from aimo.config.sources import Defaults
 
@@ -41,6 +41,11 @@ PINNED_IMAGE = (
     "536e3d9752ddf933ae83b0a0c3ea67d38e6236db11a1cd47d84927a0b8d2c440"
 )
 LATEST_IMAGE = "latest"
+
+# The settings that only an engine of the solver's own uses, and those that only Kaggle uses.
+LAUNCH_FIELDS = {"engine_python", "engine_args", "dtype", "kv_cache_dtype"}
+LAUNCH_FIELDS |= {"gpu_memory_utilization", "stream_interval", "server_timeout"}
+KAGGLE_FIELDS = {"competition", "docker_image", "input_root", "wheels_path", "validation_file"}
 
 # Flags that the solver must control, or that would put a secret in the trace and the log.
 _RESERVED_FLAGS = {
@@ -230,7 +235,7 @@ class Settings(BaseModel):
     @field_validator("extra_body")
     @classmethod
     def _no_key(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if keys_in_source(repr(fields)):
+        if keys_in_text(repr(fields), comment=True):
             raise ValueError("must hold no key or password, since it is traced; set api_key")
         return fields
 

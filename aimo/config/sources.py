@@ -8,12 +8,8 @@ import inspect
 import linecache
 import os
 import re
-import runpy
-import tokenize
-import traceback
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from math import inf
 from pathlib import Path
@@ -22,9 +18,6 @@ from typing import Any
 
 from aimo.answers.integer import CONTEST_RANGE
 from aimo.config.digest import names_in
-from aimo.config.functions import make_importable
-from aimo.config.keys import is_key_name, keys_in_source, redact
-from aimo.errors import UsageError
 
 _PREFIX = "AIMO_"
 USED = "_used"  # among the fields: the names of those that other fields or functions use
@@ -63,11 +56,18 @@ def read_early(cfg: object) -> Defaults:
     return early
 
 
+def loaded(cfg: object) -> object:
+    """Return `cfg` itself or, if it is the path of a config.py, the `CFG` in that file."""
+    if not isinstance(cfg, str | os.PathLike):
+        return cfg
+    from aimo.config.config_file import load_cfg
+
+    return load_cfg(Path(cfg))
+
+
 def read_fields(cfg: object) -> dict[str, object]:
     """Return the fields of a class, an instance, a mapping, `Settings` or a config.py's path."""
-    if isinstance(cfg, str | os.PathLike):
-        cfg = load_cfg(Path(cfg))
-    if isinstance(cfg, Mapping):
+    if isinstance(cfg := loaded(cfg), Mapping):
         return dict(cfg)
     public = [name for name in dir(cfg) if not name.startswith("_")]
     fields = {name: _field(cfg, name) for name in getattr(cfg, "model_fields_set", public)}
@@ -84,34 +84,6 @@ def read_variables() -> dict[str, str]:
         for name, text in os.environ.items()
         if name.startswith(_PREFIX) and text
     }
-
-
-def load_cfg(path: Path) -> object:
-    """Run a Python file and return its `CFG`."""
-    make_importable(path.parent)
-    with loading(path):
-        names = runpy.run_path(str(path))
-    linecache.cache.pop(str(path), None)
-    linecache.getlines(str(path))  # where `_source_of` looks
-    if "CFG" not in names:
-        raise UsageError(f"{path} defines no class named CFG.")
-    return names["CFG"]
-
-
-@contextmanager
-def loading(path: Path) -> Iterator[None]:
-    """Report an error in a config.py by its line number, since the line may hold a key."""
-    with warnings.catch_warnings(action="ignore"):  # a warning would quote its line too
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001 (the user's own code may raise anything)
-            raise UsageError(f"{path} could not be loaded: {_explain(error, path)}") from None
-
-
-def read_source(path: Path) -> str:
-    """Return a Python file's text, decoded as Python would decode it."""
-    with tokenize.open(path) as file:
-        return file.read()
 
 
 def _field(cfg: object, name: str) -> object:
@@ -153,21 +125,3 @@ def _source_of(kind: type) -> str:
         if re.search(rf"^class {re.escape(kind.__name__)}\b", text, re.MULTILINE):
             return text
     return ""
-
-
-def _explain(error: Exception, path: Path) -> str:
-    source = ""
-    with suppress(OSError, SyntaxError, ValueError):
-        source = read_source(path)
-    if isinstance(error, SyntaxError):
-        number, reason = error.lineno, error.msg
-    else:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).resolve() == path.resolve()]
-        number, reason = own[-1].lineno if own else None, str(error)
-    line = "".join(source.split("\n")[number - 1 : number]) if number else ""
-    if isinstance(error, NameError) and any(map(is_key_name, re.findall(r"\w+", line))):
-        reason = "a name is not defined; text needs quotes"
-    exported = [text for name, text in os.environ.items() if is_key_name(name) and len(text) > 5]
-    reason = redact(reason, *keys_in_source(source), *exported)
-    return f"{f'line {number}: ' if number else ''}{type(error).__name__}: {reason}"

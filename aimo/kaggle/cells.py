@@ -7,7 +7,7 @@ from typing import Any
 from aimo.config.sources import read_fields
 from aimo.kaggle.parcel import pack
 from aimo.kaggle.patches import edited_modules
-from aimo.kaggle.process import say
+from aimo.text import show
 
 
 class LateChanges:
@@ -15,7 +15,7 @@ class LateChanges:
 
     def __init__(self, shell: Any) -> None:
         if edited := edited_modules():
-            say(
+            show(
                 f"Edited after it was imported: {', '.join(edited)}. The worker runs the new "
                 "text, but CFG and this notebook's process keep the old until you choose Run All."
             )
@@ -33,5 +33,5 @@ class LateChanges:
         except (ImportError, OSError):  # the run failed to install, or the first cell ran again
             return
         if self._seen not in (None, state):
-            say("This change came after the run. It has no effect until the cell under Run runs.")
+            show("This change came after the run. It has no effect until the cell under Run runs.")
         self._seen = state

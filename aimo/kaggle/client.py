@@ -1,6 +1,5 @@
 """Installs the packages that the solver and its kernels need and Kaggle's image lacks."""
 
-import logging
 import os
 import sys
 from collections.abc import Mapping
@@ -8,11 +7,9 @@ from importlib import metadata
 from itertools import filterfalse
 from pathlib import Path
 
-from aimo.errors import AimoError, UsageError
+from aimo.errors import UsageError
 from aimo.kaggle.inputs import Inputs
 from aimo.kaggle.wheelhouse import OWN_WHEELS, VOCABULARY, Wheelhouse, is_supplied, numbers
-
-log = logging.getLogger(__name__)
 
 # Each with the oldest version that will do.
 REQUIREMENTS = {
@@ -30,7 +27,6 @@ REQUIREMENTS = {
 # Both provide the module openai_harmony. The first embeds its vocabulary.
 HARMONY = {"oss-harmony": "0.0.12"}
 _PUBLIC_HARMONY = {"openai-harmony": "0.0.8"}
-EXTRAS = {"embeddings": ("onnxruntime", "tokenizers"), "solvers": ("ortools", "pulp", "z3-solver")}
 
 
 def install_client(house: Wheelhouse, inputs: Inputs) -> Path | None:
@@ -65,13 +61,3 @@ def lacking(oldest: Mapping[str, str]) -> dict[str, str]:
 
 def specifiers(oldest: Mapping[str, str]) -> list[str]:
     return [f"{name}>={least}" for name, least in oldest.items()]
-
-
-def install_extras(house: Wheelhouse) -> None:
-    """Install the orchestrator's optional packages, skipping any that fails."""
-    for package in (package for extra in EXTRAS.values() for package in extra):
-        try:
-            if house.has(package):
-                house.supply([package], package)
-        except (AimoError, OSError) as error:
-            log.warning("Going on without %s. %s", package, error)

@@ -10,7 +10,6 @@ from aimo.config.loader import resolve
 from aimo.config.settings import Settings
 from aimo.config.sources import Defaults
 from aimo.errors import AimoError
-from aimo.kaggle import rehearsal
 from aimo.kaggle.attached import fitted
 from aimo.kaggle.client import install_missing
 from aimo.kaggle.engine import installers
@@ -18,7 +17,9 @@ from aimo.kaggle.inputs import Inputs, on_kaggle
 from aimo.kaggle.messages import Due, Leader, SelfCheck, StartUp, Validate, WorkerReport
 from aimo.kaggle.parts import GRADER, HUB, not_carried
 from aimo.kaggle.patches import Patch
+from aimo.kaggle.self_check import self_check
 from aimo.kaggle.wheelhouse import Wheelhouse
+from aimo.paths import trace_folder
 from aimo.records import Answer, End, Problem
 from aimo.runtime.answer_choice import choose_answers
 from aimo.runtime.progress import ProblemLog
@@ -44,7 +45,11 @@ class ContestSolver:
         if not (job.rehearsal and settings.validation_file):
             settings = settings.model_copy(update=contest | {"validation_file": None})
         self._settings = settings = fitted(settings, inputs, house, job.rehearsal)
-        self._validation = rehearsal.validation_problems(settings, inputs)
+        self._validation: list[Problem] = []
+        if settings.validation_file:
+            from aimo.kaggle.validation import read_validation
+
+            self._validation = read_validation(settings.validation_file, inputs)
         grades = choose_answers(settings, self._validation).answers == "math"
         if grades and not GRADER.carried:
             raise not_carried(f"{GRADER.title}, which the validation_file needs")
@@ -58,7 +63,7 @@ class ContestSolver:
             self._started = now = time.monotonic()
             contest["notebook_limit"] = max(1, job.started + settings.notebook_limit - now)
             contest["problem_count"] = max(1, settings.problem_count - job.answered)
-        self._folder = rehearsal.trace_folder("contest")
+        self._folder = trace_folder("contest")
         self.solver = AsyncSolver(
             settings.model_copy(update=contest),
             log_folder=self._folder,
@@ -84,10 +89,12 @@ class ContestSolver:
         contest = self.solver.settings
         try:
             if isinstance(request, SelfCheck):
-                await rehearsal.self_check(self.solver)
+                await self_check(self.solver)
             elif self._validation:
+                from aimo.kaggle.validation import validate
+
                 self.solver.settings = self._settings
-                await rehearsal.validate(self.solver, self._validation)
+                await validate(self.solver, self._validation)
         finally:
             self.solver.settings = contest
         return None

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from aimo.errors import AimoError, UsageError
 from aimo.kaggle.inputs import Inputs, is_rerun, on_kaggle
-from aimo.kaggle.process import say
 from aimo.kaggle.supervisor import Supervisor
 from aimo.records import Problem
-from aimo.text import encodable, table
+from aimo.text import encodable, show, table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,7 +75,7 @@ def run(supervisor: Supervisor, predict: Predict, reference: Path = Path("refere
             _server(predict).run_local_gateway((str(file),))
         else:
             _dry_run(predict, problems)
-        say(f"Wrote {_SUBMISSION}.")
+        show(f"Wrote {_SUBMISSION}.")
         if not supervisor.verdicts:
             raise AimoError("The solver failed on every problem; the reasons are above.")
         supervisor.validate()
@@ -128,13 +127,13 @@ def _dry_run(predict: Predict, problems: Sequence[Problem]) -> None:
     frame = pl.concat(predict(pl.Series([p.id]), pl.Series([p.text])) for p in problems)
     frame.write_parquet(_SUBMISSION)
     rows = [(p.id, answer, p.truth) for p, answer in zip(problems, frame["answer"], strict=True)]
-    say(f"\n{table([('id', 'answer', 'truth'), *rows])}\n")
+    show(f"\n{table([('id', 'answer', 'truth'), *rows])}\n")
     if marks := [answer == truth for _, answer, truth in rows if truth is not None]:
-        say(f"Score: {sum(marks)}/{len(marks)}.")
+        show(f"Score: {sum(marks)}/{len(marks)}.")
 
 
 def _keep_earlier_submission() -> None:
     if _SUBMISSION.exists():
         names = (Path(f"submission.{number}.parquet") for number in itertools.count(1))
         kept = _SUBMISSION.rename(next(name for name in names if not name.exists()))
-        say(f"The earlier {_SUBMISSION} is now {kept}.")
+        show(f"The earlier {_SUBMISSION} is now {kept}.")

@@ -28,7 +28,12 @@ class OptionalPart:
 
 
 _METHODS = {
-    name: OptionalPart(f'method = "{name}"', info.function.partition(":")[0], {"method": "sample"})
+    name: OptionalPart(
+        f'method = "{name}"',
+        info.function.partition(":")[0],
+        {"method": "sample"},
+        companions=("aimo.kaggle.extras",) * info.extras,
+    )
     for name, info in METHODS.items()
 }
 _STEERING = {
@@ -41,8 +46,21 @@ CHAT = OptionalPart(
     "the chat back end",
     "aimo.backends.chat",
     {"backend": "auto", "model_path": Defaults.model_path},
+    companions=("aimo.config.chat_families",),
 )
-READER = OptionalPart("the reader for a validation_file", "aimo.datasets")
+_AEVS = OptionalPart('vote = "aevs"', "aimo.voting.aevs", {"vote": "bounded"})
+_BUDGETS = OptionalPart(
+    'budget = "geometric" or "keywords"', "aimo.scheduling.preset_budgets", {"budget": "paced"}
+)
+_VALIDATION = OptionalPart(
+    "what a validation_file needs",
+    "aimo.kaggle.validation",
+    companions=("aimo.datasets", "aimo.scheduling.batch"),
+)
+# No setting needs this one, so only `aimo notebook --all` carries it.
+_API = OptionalPart(
+    "aimo.Solver", "aimo.blocking", companions=("aimo.config.config_file", "aimo.runtime.resume")
+)
 GRADER = OptionalPart(
     'answers = "math"',
     "aimo.runtime.grader",
@@ -52,18 +70,23 @@ GRADER = OptionalPart(
 HUB = OptionalPart(
     "downloads from Hugging Face", "aimo.serving.download", packages={"huggingface-hub": "0"}
 )
-PARTS = [*_METHODS.values(), *_STEERING.values(), HARMONY, CHAT, READER, GRADER, HUB]
+PARTS = [*_METHODS.values(), *_STEERING.values(), _AEVS, _BUDGETS]
+PARTS += [HARMONY, CHAT, _VALIDATION, GRADER, HUB, _API]
 
 
 def parts_for(settings: Settings, gpt_oss: bool | None) -> Iterator[OptionalPart]:
     """Yield the parts that the settings are sure to need. `gpt_oss` is None if unknown."""
     yield from (part for name, part in _METHODS.items() if name == settings.method)
     yield from (part for name, part in _STEERING.items() if name == settings.steering)
+    if settings.vote == "aevs":
+        yield _AEVS
+    if settings.budget in ("geometric", "keywords"):
+        yield _BUDGETS
     if settings.backend != "auto" or gpt_oss is not None:
         harmony = gpt_oss if settings.backend == "auto" else settings.backend == "harmony"
         yield HARMONY if harmony else CHAT
     if settings.validation_file:
-        yield READER
+        yield _VALIDATION
     if settings.answers == "math":
         yield GRADER
 

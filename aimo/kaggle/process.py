@@ -31,6 +31,7 @@ from aimo.kaggle.messages import (
     WorkerRequest,
 )
 from aimo.kaggle.parcel import Parcel
+from aimo.text import show
 
 _BOOT = (
     "import sys; channel = int(sys.argv[1]); sys.path[:] = sys.argv[2:]; del sys.argv[1:]; "
@@ -132,7 +133,7 @@ class WorkerProcess:
                 ready = wait([output, self._channel])
                 self.heard_at = time.monotonic()
                 if output in ready and (data := os.read(output, 1 << 16)):
-                    say(decoder.decode(data), end="")
+                    show(decoder.decode(data), end="")
                 else:
                     self._take(*self._channel.recv())
         self.kill()  # an installer may outlive it
@@ -163,9 +164,3 @@ class WorkerProcess:
             case _:
                 self._states[number].reply = report
         self._news.put(None)
-
-
-def say(text: str, end: str = "\n") -> None:
-    """Print, ignoring a closed pipe, a full disk or a narrow encoding."""
-    with suppress(OSError, ValueError):
-        print(text, end=end, flush=True)

@@ -2,14 +2,12 @@
 
 import atexit
 import logging
-import os
 import threading
 import time
 from functools import partial
 from math import inf
-from pathlib import Path
 
-from aimo.config.sources import Defaults, load_cfg, read_early, read_fields
+from aimo.config.sources import Defaults, loaded, read_early, read_fields
 from aimo.errors import AimoError, UsageError
 from aimo.kaggle.inputs import is_rerun
 from aimo.kaggle.messages import Done, Failed, SelfCheck, StartUp, Validate, WorkerReply
@@ -33,7 +31,7 @@ class Supervisor:
     """
 
     def __init__(self, cfg: object, started: float | None = None) -> None:
-        self._cfg = load_cfg(Path(cfg)) if isinstance(cfg, str | os.PathLike) else cfg
+        self._cfg = loaded(cfg)
         self._started = time.monotonic() if started is None else started
         self._resolved: Defaults | None = None  # by an earlier worker
         self._worker: WorkerProcess | None = None

@@ -33,7 +33,6 @@ OWN_WHEELS = (
     "that dataset."
 )
 VOCABULARY = "o200k_base.tiktoken"
-EMBEDDER = "model.onnx"  # with its tokenizer.json beside it
 
 
 @dataclass(frozen=True)

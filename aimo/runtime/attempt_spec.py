@@ -36,12 +36,15 @@ def statement(text: str, settings: Settings, index: int = 0) -> str:
     return f"{text}\n\n{_in_rotation(settings.preference_prompt, index)}".strip()
 
 
-def opening_for(spec: AttemptSpec, text: str, settings: Settings, index: int) -> Opening:
+def opening_for(
+    spec: AttemptSpec, text: str, settings: Settings, index: int, preloaded: str = ""
+) -> Opening:
     limits = prompts.CELL_LIMITS.format(seconds=settings.jupyter_timeout)
+    tool = f"{_in_rotation(settings.tool_prompt, index)} {limits}\n{preloaded}".rstrip("\n")
     return Opening(
         system=spec.system or _in_rotation(settings.system_prompt, index),
         user=statement(text, settings, index) if spec.prompt is None else spec.prompt,
-        tool=f"{_in_rotation(settings.tool_prompt, index)} {limits}" if spec.tools else None,
+        tool=tool if spec.tools else None,
         effort=spec.effort,
     )
 

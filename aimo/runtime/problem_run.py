@@ -108,9 +108,7 @@ class ProblemRun:
             session = fork.session.fork(sampling)
             session.add_user(spec.prompt or "")
         else:
-            opening = opening_for(spec, self.problem, settings, index)
-            if opening.tool and runtime.preload and runtime.preload.description:
-                opening = replace(opening, tool=f"{opening.tool}\n{runtime.preload.description}")
+            opening = opening_for(spec, self.problem, settings, index, runtime.preloaded)
             session = runtime.backend.open(opening, sampling, runtime.servers, settings)
         if spec.prefill is not None:
             session.prefill("final", spec.prefill)

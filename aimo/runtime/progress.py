@@ -1,20 +1,10 @@
-"""What a person sees of a run: tables for a log or a notebook."""
+"""Prints each problem's attempts and its vote, for a log or a notebook."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 from aimo.records import Answer, AttemptResult, Result
-from aimo.text import printable, table
+from aimo.text import printable, show, table
 from aimo.trace import Event, Ledger
-
-_MARKS = {True: "right", False: "wrong", None: "ungraded"}
-
-
-def show(text: str) -> None:
-    with suppress(OSError):  # a closed pipe or a full disk must not cost an answer
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 class ProblemLog:
@@ -30,44 +20,18 @@ class ProblemLog:
             show(f"\n{_title(result)}\n{_attempts(result.attempts)}\n{_vote(result)}")
 
 
-def closing_table(results: Sequence[Result]) -> str:
-    rows: list[Sequence[object]] = [("id", "answer", "votes", "truth", "seconds", "tokens", "")]
-    for result in results:
-        verdict, truth = result.verdict, result.problem.truth
-        votes = sum(each.votes for each in verdict.tally if each.answer == verdict.answer)
-        rows.append(
-            (
-                _name(result),
-                _short(result.answer),
-                f"{votes}/{sum(each.votes for each in verdict.tally)}",
-                _short(truth),
-                f"{result.ended - result.started:.1f}",
-                f"{result.tokens:,}",
-                "" if truth is None else _MARKS[result.right],
-            )
-        )
-    known = [result for result in results if result.scored]
-    right = sum(bool(result.right) for result in known)
-    answered = sum(result.answer is not None for result in results)
-    seconds = max(r.ended for r in results) - min(r.started for r in results)
-    ungraded = sum(not result.grade.gradable for result in results)
-    score = f"Score: {right}/{len(known)}. " if known else ""
-    score += f"Ungraded, since their truths are prose: {ungraded}. " if ungraded else ""
-    tokens = sum(result.tokens for result in results)
-    total = f"Answered {answered} of {len(results)} in {seconds:,.0f} s, with {tokens:,} tokens."
-    return f"\n{table(rows, (0, 6))}\n\n{score}{total}"
-
-
-def _short(answer: Answer | None) -> Answer | None:
+def shortened(answer: Answer | None) -> Answer | None:
+    """An answer as a table shows it."""
     return f"{answer[:37]}..." if isinstance(answer, str) and len(answer) > 40 else answer
 
 
-def _name(result: Result) -> str:
+def name_of(result: Result) -> str:
+    """The problem's id, with the repeat if it is not the first."""
     return result.problem.id + (f" (repeat {result.repeat + 1})" if result.repeat else "")
 
 
 def _title(result: Result) -> str:
-    words = " ".join(f"{_name(result)}: {result.problem.text[:200]}".split())
+    words = " ".join(f"{name_of(result)}: {result.problem.text[:200]}".split())
     return printable(f"Problem {words[:90]}{'...' if len(words) > 90 else ''}")
 
 
@@ -83,7 +47,7 @@ def _attempts(attempts: Sequence[AttemptResult]) -> str:
             attempt.python_calls,
             attempt.python_errors,
             None if attempt.entropy is None else f"{attempt.entropy:.3f}",
-            _short(attempt.answer),
+            shortened(attempt.answer),
             f"{attempt.end}{' (forced)' if attempt.forced else ''} {attempt.fault[:120]}",
         )
         for attempt in sorted(attempts, key=lambda attempt: attempt.index)

@@ -21,8 +21,8 @@ def sampling_sent(runtime: Runtime) -> dict[str, JsonValue]:
 
 def tool_descriptions(runtime: Runtime) -> tuple[str, ...]:
     """The Python tool's descriptions, with what is preloaded, in their order of rotation."""
-    settings, preload = runtime.settings, runtime.preload
+    settings = runtime.settings
     count = 1 if isinstance(settings.tool_prompt, str) else len(settings.tool_prompt)
-    openings = (opening_for(AttemptSpec(), "", settings, index) for index in range(count))
-    more = f"\n{preload.description}" if preload and preload.description else ""
-    return tuple(f"{opening.tool}{more}" for opening in openings) if settings.python else ()
+    spec = AttemptSpec(tools=settings.python)
+    openings = (opening_for(spec, "", settings, n, runtime.preloaded) for n in range(count))
+    return tuple(opening.tool for opening in openings if opening.tool)

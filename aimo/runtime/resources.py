@@ -38,6 +38,11 @@ class Runtime:
         return self.kernels.preload if self.kernels else None
 
     @property
+    def preloaded(self) -> str:
+        """What the model is told of the user's preload."""
+        return self.preload.description if self.preload else ""
+
+    @property
     def confinement(self) -> str:
         return self.kernels.confinement if self.kernels else "none, since Python is off"
 

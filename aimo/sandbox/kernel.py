@@ -65,7 +65,7 @@ class Kernel:
         self._has_state = True
         reply = asyncio.create_task(process.execute(encodable(code)))
         try:
-            if timed_out := not await self._wait_for(reply, limit):
+            if timed_out := not await self._process.wait(reply, limit):
                 await self._interrupt(reply)
             printed = "" if self._closed else process.printed(self._settings.output_chars)
             answered = reply.done() and not process.ended.done()
@@ -102,9 +102,9 @@ class Kernel:
 
     async def _interrupt(self, reply: asyncio.Task[bool]) -> None:
         self._process.interrupt()
-        if not await self._wait_for(reply, _INTERRUPT_SECONDS):
+        if not await self._process.wait(reply, _INTERRUPT_SECONDS):
             self._process.kill_cell_processes()  # the cell may be waiting for them
-            await self._wait_for(reply, _INTERRUPT_SECONDS)
+            await self._process.wait(reply, _INTERRUPT_SECONDS)
 
     async def _stop_late_work(self) -> bool:
         """Ends all that an interrupted cell left running, and says whether that worked."""
@@ -120,15 +120,10 @@ class Kernel:
 
         stopping = asyncio.create_task(stop())
         try:
-            await self._wait_for(stopping, _CLEAN_UP_SECONDS)
+            await self._process.wait(stopping, _CLEAN_UP_SECONDS)
             return stopping.done() and not process.ended.done() and stopping.result()
         finally:
             stopping.cancel()
-
-    async def _wait_for(self, reply: asyncio.Task[bool], seconds: float) -> bool:
-        either: list[asyncio.Future[bool] | asyncio.Future[str]] = [reply, self._process.ended]
-        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return bool(done)
 
     async def _renew(self) -> None:
         self._process.close()

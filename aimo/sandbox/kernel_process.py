@@ -55,6 +55,12 @@ class KernelProcess:
             if reply["parent_header"].get("msg_id") == request:
                 return bool(reply["content"]["status"] == "ok")
 
+    async def wait(self, reply: asyncio.Task[bool], seconds: float) -> bool:
+        """Waits for a reply or for the process's end, and says whether either came in time."""
+        either: list[asyncio.Future[bool] | asyncio.Future[str]] = [reply, self.ended]
+        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return bool(done)
+
     def printed(self, chars: int) -> str:
         return output.read(self._output.fileno(), chars)
 

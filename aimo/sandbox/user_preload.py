@@ -8,7 +8,6 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from aimo.config import prompts
 from aimo.config.functions import Function, is_users, raised
@@ -82,12 +81,9 @@ class UserPreload:
         if not self._code:
             return True
         reply = asyncio.create_task(process.execute(self._code, silent=True))
-        either: list[asyncio.Future[Any]] = [reply, process.ended]
         try:
-            done, _ = await asyncio.wait(
-                either, timeout=self.seconds, return_when="FIRST_COMPLETED"
-            )
-            if reply in done and reply.result():
+            done = await process.wait(reply, self.seconds)
+            if reply.done() and reply.result():
                 self._retries = _RETRIES
                 return True
             if process.ended.done():

@@ -5,13 +5,12 @@ from typing import Protocol
 
 from aimo.config.settings import Settings
 from aimo.records import AttemptResult
-from aimo.scheduling.budget import Budget
+from aimo.scheduling.budget import BATCH_WIDTH, Budget
 from aimo.scheduling.fixed import FixedPolicy
 from aimo.scheduling.policy import Decision
 from aimo.scheduling.stopping import Standing
 from aimo.scheduling.throughput import ThroughputEstimate, usual_tokens
 
-BATCH_WIDTH = 2  # the fewest attempts that can agree
 # Both are multiples of `attempts`. The allowance counts attempts of the run's average length.
 _ALLOWANCE, _ROUNDS = 1.5, 3
 

@@ -1,6 +1,5 @@
 """How long a problem may take, and how many attempts it starts with."""
 
-import re
 from dataclasses import dataclass
 from math import inf
 
@@ -8,16 +7,9 @@ from aimo.config.settings import Settings
 from aimo.scheduling.throughput import CROWDING, ThroughputEstimate, attempts_in_share
 
 NO_LIMIT = 1e9  # seconds; finite, so that it can be subtracted and written as JSON
-
+BATCH_WIDTH = 2  # the fewest attempts that can agree
 RESERVE = 0.8  # the part of an even share of the clock that is kept for each later problem
 _LEAST_USABLE = 0.7  # the part of the time left that no margin may take
-_DECAY = 0.97
-_HARD_WORDS = re.compile(
-    r"\b(functions?|polynomials?|tournament|game|strategy|colou?r\w*|grid|permutations?|"
-    r"\w*circles?|integers?|divisors?|largest|smallest|maximum|minimum)\b",
-    re.IGNORECASE,
-)
-_EASY_WORDS = re.compile(r"\b(compute|calculate|evaluate|simplify|solve)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +34,17 @@ def budget_for(settings: Settings, position: Position, throughput: ThroughputEst
     if settings.mode == "batch":  # problems share the GPU, so none has a share of the clock
         return Budget(high, settings.attempts)
     # Keep up to a second for returning each answer, and a few seconds for the end of the run.
-    margin = min(1.0, 0.02 * _even_share(settings)) * (position.problems_left + 4)
+    margin = min(1.0, 0.02 * even_share(settings)) * (position.problems_left + 4)
     usable = max(0.0, position.time_left - margin, _LEAST_USABLE * position.time_left)
     match settings.budget:
         case "paced":
             budget = _paced_budget(settings, position, throughput, usable)
         case "reserve" | "reserve-270":
             budget = _reserve_budget(settings, position)
-        case "geometric":
-            budget = _geometric_budget(settings, position)
-        case "keywords":
-            budget = _keyword_budget(settings, position)
+        case "geometric" | "keywords":
+            from aimo.scheduling.preset_budgets import BUDGETS
+
+            budget = BUDGETS[settings.budget](settings, position)
         case "unlimited":
             budget = Budget(usable, settings.attempts)
     seconds = max(budget.seconds, settings.base_problem_timeout or 0)
@@ -65,7 +57,7 @@ def spendable(settings: Settings, time_left: float, problems_left: int) -> float
     The reserve is most of an even share of the whole clock. Where too little time is left for
     that, the remaining problems share it evenly.
     """
-    reserve = min(RESERVE * _even_share(settings), time_left / problems_left)
+    reserve = min(RESERVE * even_share(settings), time_left / problems_left)
     return time_left - reserve * (problems_left - 1)
 
 
@@ -74,7 +66,8 @@ def guessed_tokens(settings: Settings) -> float:
     return min(settings.context_tokens / 3, settings.attempt_tokens or inf)
 
 
-def _even_share(settings: Settings) -> float:
+def even_share(settings: Settings) -> float:
+    """The seconds that each problem would get, if all got the same."""
     return settings.notebook_limit / settings.problem_count
 
 
@@ -101,48 +94,15 @@ def _race_pays(settings: Settings, position: Position, throughput: ThroughputEst
     """
     if throughput.uses_python:
         return False
-    wait = throughput.race_seconds(settings.attempts, guess=_even_share(settings) / 2)
+    wait = throughput.race_seconds(settings.attempts, guess=even_share(settings) / 2)
     return wait < position.time_left / position.problems_left
 
 
 def _reserve_budget(settings: Settings, position: Position) -> Budget:
     """The baseline's budget: the time left, less a base time for every later problem."""
-    scale = _even_share(settings) / 348
+    scale = even_share(settings) / 348
     high = settings.high_problem_timeout or 900 * scale
     floor = 270 if settings.budget == "reserve-270" else 300
     low = settings.base_problem_timeout or min(high, floor * scale)
     spare = position.time_left - low * (position.problems_left - 1)
     return Budget(max(low, min(high, spare)), settings.attempts)
-
-
-def _geometric_budget(settings: Settings, position: Position) -> Budget:
-    """Each problem gets 3% less than the one before, and less again when the run is behind."""
-    scale = _even_share(settings) / 340
-    seconds = position.time_left * (1 - _DECAY) / (1 - _DECAY**position.problems_left)
-    low = settings.base_problem_timeout or 180 * scale
-    seconds = min(max(seconds, low), settings.high_problem_timeout or 900 * scale)
-    decayed, fewest = _DECAY**position.problems_done, min(4, settings.attempts)
-    total = position.problems_done + position.problems_left
-    ideal = _even_share(settings) * total * (decayed - _DECAY**total) / (1 - _DECAY**total)
-    behind = (ideal - position.time_left) / scale
-    if behind > 600:
-        return Budget(min(seconds, 360 * scale), fewest)
-    if behind > 300:
-        seconds = min(seconds, 600 * scale)
-    return Budget(seconds, max(fewest, round(settings.attempts * decayed)))
-
-
-def _keyword_budget(settings: Settings, position: Position) -> Budget:
-    """Choose a long, short or medium budget by keywords in the statement. Hard ones come first."""
-    scale = _even_share(settings) / 348
-    seconds = (
-        900
-        if _HARD_WORDS.search(position.text)
-        else 150
-        if _EASY_WORDS.search(position.text)
-        else 300
-    )
-    # Hard problems early on must leave the later ones the least of the three budgets.
-    spare = position.time_left - 150 * scale * (position.problems_left - 1)
-    fair = position.time_left / position.problems_left
-    return Budget(min(seconds * scale, max(spare, fair)), settings.attempts)

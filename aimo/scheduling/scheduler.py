@@ -6,8 +6,7 @@ from math import inf
 from aimo.config.settings import Settings
 from aimo.records import AttemptResult
 from aimo.scheduling.adaptive import AdaptivePolicy, RestOfContest
-from aimo.scheduling.batch import BATCH_WIDTH, BatchPolicy
-from aimo.scheduling.budget import Budget, Position, budget_for, guessed_tokens
+from aimo.scheduling.budget import BATCH_WIDTH, Budget, Position, budget_for, guessed_tokens
 from aimo.scheduling.fixed import FixedPolicy
 from aimo.scheduling.policy import Policy
 from aimo.scheduling.throughput import ThroughputEstimate
@@ -43,6 +42,8 @@ class Scheduler:
         if settings.stop != "paced":
             return FixedPolicy(settings, now, budget, throughput)
         if settings.mode == "batch":
+            from aimo.scheduling.batch import BatchPolicy
+
             return BatchPolicy(settings, now, budget, throughput, self)
         later = 0 if settings.budget == "unlimited" else problems_left - 1
         contest = RestOfContest(now + time_left, later, self.fitting)

@@ -6,6 +6,7 @@ from typing import Self
 
 from aimo.config.families import GPT_OSS, Family, family_of, read_config
 from aimo.config.settings import Settings
+from aimo.serving.weights import model_folder
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 
@@ -27,6 +28,13 @@ class Checkpoint:
         lengths = [text[key] for key in _LENGTH_KEYS if isinstance(text.get(key), int)]
         recurrent = any(key.startswith(("mamba_", "linear_conv_")) for key in text)
         return cls(folder, family, min(lengths, default=None), recurrent)
+
+    @classmethod
+    def named_in(cls, settings: Settings) -> Self:
+        """Reads the model that the settings name, downloading its config but not its weights."""
+        if family_of(name := settings.model_path) is GPT_OSS:  # which is all there is to know
+            return cls.read(Path(name).expanduser(), settings)
+        return cls.read(model_folder(name, weights=False), settings)
 
     @property
     def gpt_oss(self) -> bool:

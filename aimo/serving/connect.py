@@ -7,15 +7,14 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from aimo.config.families import GPT_OSS, Family, family_of
+from aimo.config.families import GPT_OSS, family_of
 from aimo.config.settings import Settings
 from aimo.errors import AimoError, UsageError
-from aimo.serving import command
+from aimo.serving.checkpoint import Checkpoint
 from aimo.serving.engine import Engine
 from aimo.serving.install import Installer
 from aimo.serving.server import ModelCard, Refusal, Server, ServerFault, ServerKind, open_session
 from aimo.serving.server_pool import ServerPool, shortest_context
-from aimo.serving.weights import describes_gpt_oss
 
 _OWNERS: dict[str | None, ServerKind] = {
     "vllm": "vLLM",
@@ -35,13 +34,10 @@ async def launch(
     """Starts vLLM on the weights in `folder`, and ends it afterwards."""
     async with open_session(settings) as session:
         server = Server(session, "", cache(notify))  # the cache lets each note through once
-        gpt_oss = describes_gpt_oss(
-            str(folder), f"{settings.model_path} {command.served_name(settings)}"
-        )
+        model = Checkpoint.read(folder, settings)
         limits = settings.context_tokens, settings.batch_size
-        family = _family(str(folder), settings.model_path, command.served_name(settings))
-        pool = ServerPool(settings, "", family, gpt_oss, [server], *limits)
-        pool.engine = Engine(settings, folder, server, installers, log_path, notify, pool.adopt)
+        pool = ServerPool(settings, "", model.family, [server], *limits)
+        pool.engine = Engine(settings, model, server, installers, log_path, notify, pool.adopt)
         async with pool.engine.running():
             yield pool
 
@@ -61,22 +57,20 @@ async def connect(settings: Settings, notify: Callable[[str], None]) -> AsyncIte
             raise AimoError(f"The servers have different models: {', '.join(sorted(names))}.")
         name = cards[0].id
         stated = settings.model_path if "model_path" in settings.model_fields_set else ""
-        family = _family(stated, cards[0].root or "", name)
+        family = next(
+            filter(None, map(family_of, filter(None, (stated, cards[0].root, name)))), None
+        )
         if family_of(name) is GPT_OSS:
             family = GPT_OSS
         slots = sum(_slots(server, settings) for server in servers)
         limits = shortest_context(settings, cards, family), slots
-        pool = ServerPool(settings, name, family, family is GPT_OSS, servers, *limits)
+        pool = ServerPool(settings, name, family, servers, *limits)
         await pool.read_counters()
         for server, reply in zip(servers, replies, strict=True):
             if isinstance(reply, ServerFault):
                 notify(f"Going on without {reply}")
                 pool.report_failure(server)
         yield pool
-
-
-def _family(*names: str) -> Family | None:
-    return next((family for name in names if name and (family := family_of(name))), None)
 
 
 def _slots(server: Server, settings: Settings) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from aimo.config.settings import Settings
 from aimo.errors import AimoError
-from aimo.serving import command, guard
+from aimo.serving import command, watchdog
 from aimo.serving.checkpoint import Checkpoint
 from aimo.serving.fallbacks import Cause, Fallbacks
 from aimo.serving.install import Installation, Installer
@@ -54,7 +54,7 @@ class Engine:
     def __init__(
         self,
         settings: Settings,
-        model: Path,
+        model: Checkpoint,
         server: Server,
         installers: Sequence[Installer],
         log_path: Path,
@@ -63,7 +63,7 @@ class Engine:
         port: int = 0,
     ) -> None:
         self._settings = settings
-        self._model = Checkpoint.read(model, settings)
+        self._model = model
         self._port = port
         self._server = server
         self._log_path = log_path
@@ -208,7 +208,7 @@ class Engine:
                 output.write(f"$ {shlex.join(line)}\n".encode())
             self._log_start = output.tell()
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", guard.__file__, *line),
+                *(sys.executable, "-I", "-S", watchdog.__file__, *line),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
-from aimo.config.families import Family
+from aimo.config.families import GPT_OSS, Family
 from aimo.config.settings import Settings
 from aimo.serving import command
 from aimo.serving.engine import Engine, Launch
@@ -29,7 +29,6 @@ class ServerPool:
     settings: Settings
     model: str  # its name on the servers
     family: Family | None
-    gpt_oss: bool
     servers: list[Server]
     context_tokens: int
     batch_size: int
@@ -38,6 +37,10 @@ class ServerPool:
     _load: Counter[Server] = field(default_factory=Counter)
     _failed_at: dict[Server, float] = field(default_factory=dict)
     _counted: dict[Server, Counter[str]] = field(default_factory=dict)
+
+    @property
+    def gpt_oss(self) -> bool:
+        return self.family is GPT_OSS
 
     @property
     def kv_tokens(self) -> int | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from aimo.config.settings import Settings
+from aimo.serving.checkpoint import Checkpoint
 from aimo.serving.engine import Engine, Launch, free_port
 from aimo.serving.install import Installation
 from aimo.serving.server import Server, open_session
@@ -30,8 +31,9 @@ async def serve(
     async with open_session(settings) as session:
         server = Server(session, "", notify)
         installers = [lambda: installation]
+        model = Checkpoint.read(folder, settings)
         engine = Engine(
-            settings, folder, server, installers, log_path, notify, describe, port or free_port()
+            settings, model, server, installers, log_path, notify, describe, port or free_port()
         )
         async with engine.running():
             on_ready(server.url)

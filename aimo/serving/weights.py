@@ -1,32 +1,10 @@
 """Finds a model's files, and reads its weights into the page cache."""
 
-import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-
-_MODEL_TYPE = re.compile(r'"model_type"\s*:\s*"([^"]*)"')
-
-
-def named_gpt_oss(name: str) -> bool:
-    return "gpt-oss" in name.lower().replace("_", "-")
-
-
-def is_gpt_oss(folder: Path, name: str) -> bool:
-    """Whether the folder's config.json describes gpt-oss. Without that file, the name decides."""
-    config = folder / "config.json"
-    kind = _MODEL_TYPE.search(config.read_text(errors="replace")) if config.is_file() else None
-    return named_gpt_oss(kind[1] if kind else name)
-
-
-def describes_gpt_oss(source: str, alias: str = "") -> bool:
-    """Whether the model in a folder or on Hugging Face is gpt-oss, by its files or its names."""
-    folder = Path(source).expanduser()
-    if not (folder.is_dir() or named_gpt_oss(source)):
-        folder = model_folder(source, weights=False)
-    return is_gpt_oss(folder, f"{source} {alias}")
 
 
 def model_folder(model: str, *, weights: bool = True) -> Path:

@@ -10,7 +10,6 @@ from typing import TypeGuard
 from aimo.config.functions import Caller, call_directly, shown, with_problem
 from aimo.config.settings import Settings
 from aimo.records import Answer, AttemptResult, Candidate, Verdict
-from aimo.voting.aevs import Aevs
 from aimo.voting.ballot import USUAL_ENTROPY, Ballot, ballots_of, by_answer, votes
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,11 @@ class Voter:
         self._rule = "bounded" if callable(settings.vote) else settings.vote
         self._function = with_problem(settings.vote) if callable(settings.vote) else None
         self._confidence = settings.confidence, settings.entropy_floor
-        self._aevs = Aevs() if settings.vote == "aevs" else None
+        self._aevs = None
+        if settings.vote == "aevs":
+            from aimo.voting.aevs import Aevs
+
+            self._aevs = Aevs()
         self._warned = False
         low, high = settings.answer_range
         self._range, self._math = range(low, high + 1), settings.answers == "math"

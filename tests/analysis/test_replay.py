@@ -14,7 +14,7 @@ from aimo.analysis.rules import Rule
 from aimo.config.sources import read_fields
 from aimo.errors import UsageError
 from aimo.records import End, Message, Problem
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.scripted import Reply, Scripted, call, final, say, stall
 from tests.traces import CANCELLED, Recording, run, run_json
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aimo.analysis.recorded import why_unreplayable
 from aimo.analysis.simulate.contest import Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.machine import H100, Machine
@@ -16,7 +17,7 @@ from aimo.analysis.simulate.pool import Pool, read_pool
 from aimo.analysis.simulate.stress import Slowdown, Stretch, hanging, overflowing, scaled
 from aimo.analysis.simulate.study import Trial, play, study
 from aimo.analysis.simulate.synthetic import synthetic_pool
-from aimo.config.presets import PRESETS, why_unreplayable
+from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.records import AttemptResult, End, Grade, Problem, Verdict

@@ -22,7 +22,8 @@ from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.records import AttemptResult, End, Problem
-from aimo.trace import Decided, Ended, Limits, Started, read_trace
+from aimo.trace import Decided, Ended, Limits, Started
+from aimo.trace_reader import read_trace
 from tests.scripted import Scripted, final
 from tests.traces import Recording, run
 

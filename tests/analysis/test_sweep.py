@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from aimo.analysis.sweep import grid
 from aimo.errors import UsageError
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.fake_engine import FakeEngine
 from tests.scripted import Scripted, final
 from tests.scripted_chat import ScriptedChat

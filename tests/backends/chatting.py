@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 
 from aimo import Solver
 from aimo.records import Problem
-from aimo.trace import Note, Transcript, read_events
+from aimo.trace import Note, Transcript
+from aimo.trace_reader import read_events
 from tests.scripted_chat import ScriptedChat
 from tests.support import ONE, Outcome
 

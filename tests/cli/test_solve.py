@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.scripted import Reply, Scripted, call, final, say, stall
 from tests.support import ROOT, aimo, command, eventually
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimo.config.keys import keys_in_source, keys_in_text, redact
+from aimo.config.keys import keys_in_text, redact
 from aimo.config.loader import parse_assignments, resolve
+from aimo.config.source_keys import keys_in_source
 from aimo.errors import UsageError
 from aimo.kaggle.build.notebook import write
 from tests.support import ROOT

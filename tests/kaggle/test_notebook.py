@@ -8,7 +8,7 @@ import pytest
 
 from aimo.config.settings import PINNED_IMAGE
 from aimo.errors import UsageError
-from aimo.kaggle import client
+from aimo.kaggle import client, extras
 from aimo.kaggle.build.carried import imports
 from aimo.kaggle.build.notebook import MOST_BYTES, write
 from aimo.kaggle.inputs import MODEL
@@ -39,6 +39,14 @@ def test_the_committed_files_are_fresh(tmp_path):
 
 
 OPTIONAL = {
+    "aimo/blocking.py",
+    "aimo/config/chat_families.py",
+    "aimo/config/source_keys.py",
+    "aimo/kaggle/extras.py",
+    "aimo/scheduling/batch.py",
+    "aimo/scheduling/preset_budgets.py",
+    "aimo/trace_reader.py",
+    "aimo/voting/aevs.py",
     "aimo/runtime/grader.py",
     "aimo/backends/chat/session.py",
     "aimo/backends/harmony/session.py",
@@ -55,15 +63,23 @@ OPTIONAL = {
     ("fields", "expected"),
     [
         ({}, "harmony/session"),
-        ({"preset": "amo"}, "harmony/session amo/method amo/flaws"),
+        ({"preset": "amo"}, "harmony/session amo/method amo/flaws kaggle/extras"),
         ({"method": "second-look"}, "harmony/session methods/rerank"),
         ({"preset": "verify"}, "harmony/session methods/verify"),
         ({"steering": "flaws"}, "harmony/session amo/flaws"),
-        ({"validation_file": "a.csv"}, "harmony/session datasets/problems"),
+        ({"validation_file": "a.csv"}, "harmony/session datasets/problems scheduling/batch"),
+        ({"preset": "aevs"}, "harmony/session voting/aevs"),
+        ({"preset": "convergence"}, "harmony/session scheduling/preset_budgets"),
         ({"answers": "math"}, "harmony/session runtime/grader"),
-        ({"model_path": "ada/qwen-3/Transformers/8b/1"}, "chat/session"),
-        ({"model_path": "/kaggle/input/datasets/ada/tuned"}, "harmony/session chat/session"),
-        ({"profile": "cpu", "model_path": "Qwen/Qwen3-8B"}, "chat/session serving/download"),
+        ({"model_path": "ada/qwen-3/Transformers/8b/1"}, "chat/session config/chat_families"),
+        (
+            {"model_path": "/kaggle/input/datasets/ada/tuned"},
+            "harmony/session chat/session config/chat_families",
+        ),
+        (
+            {"profile": "cpu", "model_path": "Qwen/Qwen3-8B"},
+            "chat/session config/chat_families serving/download",
+        ),
     ],
 )
 def test_it_carries_the_parts_that_cfg_needs(tmp_path, monkeypatch, fields, expected):
@@ -85,7 +101,7 @@ def test_it_carries_plain_source_and_installs_exactly_what_that_imports(tmp_path
     packages = [*client.REQUIREMENTS, "openai_harmony"]
     if whole:
         packages += [name for part in PARTS for name in part.packages]
-        packages += [*client.EXTRAS["embeddings"], "latex2sympy2_extended"]
+        packages += [*extras.EXTRAS["embeddings"], "latex2sympy2_extended"]
     with_those = {"IPython", "pydantic_core", "traitlets", "zmq", "uv"}
     needed = imported - {"aimo", *sys.stdlib_module_names, *with_those}
     assert needed == {name.replace("-", "_") for name in packages}

@@ -15,7 +15,7 @@ from aimo.kaggle.build.download import ENGINE_DATE, download, pin
 from aimo.kaggle.build.notebook import write
 from aimo.kaggle.client import REQUIREMENTS
 from aimo.kaggle.engine import write_vocabulary
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.fake_engine import FakeEngine
 from tests.kaggle_mock import ANSWERS, FOUR_FUNCTIONS, Mock, engine_wheel, submitted, wheel
 from tests.support import ROOT, aimo

@@ -15,7 +15,7 @@ from aimo.errors import AimoError, UsageError
 from aimo.kaggle import supervisor as supervisors
 from aimo.kaggle.entry import predictor, run
 from aimo.kaggle.supervisor import Supervisor
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.fake_engine import FakeEngine
 from tests.kaggle_mock import ANSWERS, Mock, calculator, submitted
 from tests.scripted import Reply, Scripted, final

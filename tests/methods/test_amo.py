@@ -12,6 +12,7 @@ from aimo.sandbox.libraries import installed_solvers
 from aimo.trace import Note
 from tests.cast import Cast, answers, filler, form, in_role, scouts, shown, stage, verifiers
 from tests.scripted import Reply, call, final, say, stall, think
+from tests.support import open_contest
 from tests.traces import run, run_json
 
 AMO = {"preset": "amo", "attempts": 20, "early_stop": 5}
@@ -241,7 +242,7 @@ def test_the_tiers_follow_the_clock():
     with stage(**AMO, problem_count=2, notebook_limit=708) as contest:
         contest.server.script = cast
         started = time.monotonic() - 300
-        solve = contest.solver.open_contest(started, listener=notes.append)
+        solve = open_contest(contest.solver, started, listener=notes.append)
         results = [solve(Problem(name, f"{name}?")) for name in "ab"]
     counts = [Counter(each.role for each in result.attempts) for result in results]
     assert [(each["solver"], each["planner"]) for each in counts] == [(5, 0), (20, 16)]

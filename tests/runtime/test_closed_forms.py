@@ -8,7 +8,7 @@ import pytest
 from aimo import Problem, Solver
 from aimo.errors import UsageError
 from aimo.runtime.answer_pools import AnswerPools
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.scripted import Scripted, final, say
 from tests.support import ONE, solve
 

@@ -28,5 +28,5 @@ def test_a_box_can_be_corrected_within_the_grace(shared, chunk, grace, later, an
     server, solver = shared
     text = f"\\boxed{{5}} {'and so ' * 30}\\boxed{{{later}}}. {'and so ' * 150}"
     server.script = lambda _: Reply(think(text) + final(7), chunk=chunk, pace=0.001)
-    solver.use(solver.settings.model_copy(update={"box_grace_tokens": grace}))
+    solver.core.settings = solver.settings.model_copy(update={"box_grace_tokens": grace})
     assert solver.solve("What is it?").answer == answer

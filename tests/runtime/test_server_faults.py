@@ -9,9 +9,9 @@ import pytest
 from aimo import Solver
 from aimo.errors import AimoError, UnfinishedRun
 from aimo.records import End, Problem
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.scripted import Reply, Scripted, call, final, stall, think
-from tests.support import ONE, aimo, solve
+from tests.support import ONE, aimo, open_contest, solve
 
 HALF = "<|channel|>final<|message|>It is \\boxed{4"
 
@@ -105,7 +105,7 @@ def test_the_deadline_holds_when_every_stream_stalls():
 def test_a_spent_clock_still_gives_every_problem_a_reply():
     with Scripted(lambda _: stall()) as server:
         with Solver({"base_url": server.url, "workers": 1}) as solver:
-            solve_next = solver.open_contest(started=time.monotonic() - 17_699.5)
+            solve_next = open_contest(solver, started=time.monotonic() - 17_699.5)
             results = [solve_next(Problem(str(number), "x")) for number in range(52)]
     assert [result.answer for result in results] == [None] * 52
 
@@ -180,7 +180,7 @@ def test_waiting_in_a_busy_servers_queue_is_no_failure():
 def test_a_contest_whose_problems_arrive_one_by_one_traces_counters_and_limits(tmp_path):
     with Scripted(lambda _: final(7), context=9000) as server:
         with Solver({"base_url": server.url, "workers": 1, **ONE}) as solver:
-            solver.open_contest(time.monotonic(), tmp_path)(Problem("a", "x"))
+            open_contest(solver, time.monotonic(), tmp_path)(Problem("a", "x"))
     trace = read_trace(tmp_path)
     assert sum(each.cache_hits for each in trace.counters) == 90
     limits = trace.limits["a", 0]

@@ -76,7 +76,9 @@ def test_a_preload_that_fails_leaves_working_kernels_and_goes_unmentioned():
         with Solver(cfg) as solver:
             for ending, cause in faults.items():
                 limit = 1 if "hung" in cause else 30
-                solver.use(resolve({**cfg, "preload": good + ending, "function_timeout": limit}))
+                solver.core.settings = resolve(
+                    {**cfg, "preload": good + ending, "function_timeout": limit}
+                )
                 result = solver.solve("Is it there?")
                 told = "twice(n, by=2)\n    Doubles." in server.requests[-1].prompt
                 assert (result.answer, told) == ((6, False) if cause else (7, True))

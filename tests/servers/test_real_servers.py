@@ -8,7 +8,7 @@ import pytest
 
 from aimo import Solver
 from aimo.records import End, Problem
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.servers import real
 from tests.support import aimo
 

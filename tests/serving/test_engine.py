@@ -13,7 +13,8 @@ from aimo import Solver
 from aimo.errors import AimoError, UsageError
 from aimo.records import End, Problem
 from aimo.serving.install import Installation
-from aimo.trace import Started, read_trace
+from aimo.trace import Started
+from aimo.trace_reader import read_trace
 from tests.fake_engine import FakeEngine
 from tests.support import command, eventually
 

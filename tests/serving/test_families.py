@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimo.config.families import FAMILIES, family_of
+from aimo.config.families import family_of, known_families
 from aimo.config.loader import resolve
 from aimo.config.settings import Settings
 from aimo.serving.command import Flags
@@ -88,11 +88,11 @@ def test_a_folder_without_a_template_goes_by_its_name_and_then_its_type(tmp_path
 
 @given(st.text(max_size=300))
 def test_any_name_has_a_known_family_or_none(name):
-    assert family_of(name) in (*FAMILIES, None)
+    assert family_of(name) in (*known_families(), None)
 
 
 def test_each_familys_sampling_is_made_of_valid_settings():
-    for family in FAMILIES:
+    for family in known_families():
         assert Settings(**family.sampling).temperature == family.sampling["temperature"]
 
 

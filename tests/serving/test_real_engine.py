@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from aimo import Solver
 from aimo.records import End, Problem
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 from tests.browser import chromium, opened, page_of
 from tests.support import eventually
 
@@ -38,7 +38,7 @@ def runs(tmp_path_factory):
 
     def disturb():
         assert eventually(lambda: tokens("a"), 600)
-        api_server = engine_processes()[1]  # its guard comes first
+        api_server = engine_processes()[1]  # its watchdog comes first
         os.kill(api_server.pid, signal.SIGKILL)
         assert eventually(lambda: read_trace(folder / "second").results and tokens("b"), 900)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

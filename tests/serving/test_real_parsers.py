@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aimo.config.families import FAMILIES
+from aimo.config.families import known_families
 from aimo.config.loader import resolve
 from aimo.serving.checkpoint import Checkpoint
 from aimo.serving.command import Flags, arguments
@@ -56,7 +56,7 @@ def parsed(tmp_path_factory):
     installation = find_installation(resolve({"profile": "cpu"}))
     version, settings = installation.version(), resolve({"profile": "h100", "backend": "chat"})
     cases = {}
-    for family in FAMILIES:
+    for family in known_families():
         model = Checkpoint(Path("model"), family, None, recurrent=False)
         prompt, reply = FORMATS[family.name]
         cases[family.name] = {

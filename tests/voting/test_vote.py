@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimo.config.presets import PRESETS, unreplayed, why_unreplayable
+from aimo.analysis.recorded import unreplayed, why_unreplayable
+from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 from aimo.records import AttemptResult, End
 from aimo.voting.aevs import bounds, unlike

@@ -10,7 +10,8 @@ from aimo.analysis.export.table import attempt_rows, write_lines, write_table
 from aimo.analysis.runs import key_of
 from aimo.errors import UsageError
 from aimo.records import Result
-from aimo.trace import FILE_NAME, Trace, stream_results
+from aimo.trace import FILE_NAME
+from aimo.trace_reader import Trace, stream_results
 
 _SUFFIXES = {"attempts": (".csv", ".parquet", ".jsonl", ".ndjson"), "sft": (".jsonl", ".ndjson")}
 _RUN_FILES = (FILE_NAME, "submission.csv")

@@ -12,7 +12,7 @@ from aimo.config.presets import PRESETS
 from aimo.config.profiles import PROFILES
 from aimo.config.settings import Settings
 from aimo.scheduling.throughput import CROWDING
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 _H100_STEP_MS = (5.2, 6.6, 8.2, 9.3, 12.9, 15.6, 18, 26)
 _PROFILE_LIMITS = ("attempts", "max_attempts", "early_stop")

@@ -11,7 +11,7 @@ from aimo.analysis.simulate.machine import Machine
 from aimo.answers.integer import IntegerFormat
 from aimo.errors import UsageError
 from aimo.records import SOLVER, Answer, AttemptResult, End, Problem, Result
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
 _FAULTS = (End.SERVER_ERROR, End.ERROR)

@@ -6,12 +6,13 @@ from math import sqrt
 from random import Random
 from statistics import fmean, stdev
 
+from aimo.analysis.recorded import unreplayed, why_unreplayable
 from aimo.analysis.simulate.contest import Allowances, Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.machine import H100, Machine
 from aimo.analysis.simulate.pool import Pool, Recorded
 from aimo.analysis.simulate.stress import Slowdown, Stretch
-from aimo.config.presets import PRESETS, unreplayed, why_unreplayable
+from aimo.config.presets import PRESETS
 from aimo.config.profiles import PROFILES
 from aimo.config.settings import Settings
 from aimo.errors import UsageError

@@ -11,17 +11,8 @@ from pydantic_core import to_json
 from aimo.analysis.report import Report, build_report
 from aimo.analysis.runs import Key, begun, key_of
 from aimo.records import AttemptResult, Grade, Problem, Verdict
-from aimo.trace import (
-    Decided,
-    Event,
-    Header,
-    Note,
-    Rescheduled,
-    Started,
-    Transcript,
-    read_events,
-    trace_of,
-)
+from aimo.trace import Decided, Event, Header, Note, Rescheduled, Started, Transcript
+from aimo.trace_reader import read_events, trace_of
 
 Packed = dict[int, bytes]  # a problem's compressed conversations, by the attempt's index
 

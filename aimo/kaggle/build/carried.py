@@ -8,11 +8,11 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
+from aimo.config.config_file import read_source
 from aimo.config.families import GPT_OSS, family_of
 from aimo.config.functions import is_users
 from aimo.config.registry import USER_METHOD
 from aimo.config.settings import Settings
-from aimo.config.sources import read_source
 from aimo.errors import UsageError
 from aimo.kaggle.parts import CHAT, HARMONY, HUB, PARTS, SAMPLE, OptionalPart, parts_for
 

@@ -11,11 +11,12 @@ from importlib import metadata
 from pathlib import Path
 
 from aimo.errors import AimoError, UsageError
-from aimo.kaggle.client import EXTRAS, HARMONY, REQUIREMENTS, specifiers
+from aimo.kaggle.client import HARMONY, REQUIREMENTS, specifiers
 from aimo.kaggle.engine import write_vocabulary
+from aimo.kaggle.extras import EMBEDDER, EXTRAS
 from aimo.kaggle.inputs import CLIENT_PINS, ENGINE_PINS
 from aimo.kaggle.parts import PARTS
-from aimo.kaggle.wheelhouse import EMBEDDER, PYTHON, VLLM, Wheelhouse, numbers, pip, pythons_of
+from aimo.kaggle.wheelhouse import PYTHON, VLLM, Wheelhouse, numbers, pip, pythons_of
 
 log = logging.getLogger(__name__)
 

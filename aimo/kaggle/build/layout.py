@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from aimo.config.sources import read_source
+from aimo.config.config_file import read_source
 from aimo.kaggle.build.carried import imports
 
 NotebookCell = dict[str, Any]

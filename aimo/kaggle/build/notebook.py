@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from aimo.config.config_file import read_source
 from aimo.config.functions import REFERENCE
-from aimo.config.keys import keys_in_source
 from aimo.config.loader import resolve
 from aimo.config.settings import LATEST_IMAGE, PINNED_IMAGE
-from aimo.config.sources import Defaults, read_fields, read_source
+from aimo.config.source_keys import keys_in_source
+from aimo.config.sources import Defaults, read_fields
 from aimo.errors import UsageError
 from aimo.kaggle.build import layout
 from aimo.kaggle.build.carried import carried_files, needed_parts

@@ -4,7 +4,8 @@ from playwright.sync_api import expect
 
 from aimo import Solver
 from aimo.records import End, Message, Problem
-from aimo.trace import Counters, Note, Started, read_trace
+from aimo.trace import Counters, Note, Started
+from aimo.trace_reader import read_trace
 from tests.scripted_chat import Reply, ScriptedChat
 from tests.traces import Recording, run, run_json
 

@@ -1,18 +1,10 @@
-"""What a run does that is not a submission: the self-check, and the validation run."""
+"""The self-check, which every run but a submission begins with."""
 
-import logging
-import tempfile
-from pathlib import Path
-
-from aimo.config.settings import Settings
-from aimo.errors import AimoError, UsageError
-from aimo.kaggle.inputs import Inputs
-from aimo.paths import new_run_folder
+from aimo.errors import AimoError
 from aimo.records import Problem, Reason, Result
-from aimo.runtime.progress import ProblemLog, closing_table, show
+from aimo.runtime.progress import ProblemLog
 from aimo.solver import AsyncSolver
-
-log = logging.getLogger(__name__)
+from aimo.text import show
 
 # A model may happen to answer without its tool, so there is more than one.
 _CHECKS = (
@@ -39,38 +31,6 @@ async def self_check(solver: AsyncSolver) -> None:
             show(f"The self-check passed: the model {ran}, and a vote gave an answer.")
             return
     raise AimoError(f"The self-check failed: {lack}. Its attempts are listed above.")
-
-
-def validation_problems(settings: Settings, inputs: Inputs) -> list[Problem]:
-    if not settings.validation_file:
-        return []
-    from aimo.datasets.problems import read_problems
-
-    if path := inputs.locate(settings.validation_file):
-        return read_problems(path)
-    raise UsageError(
-        f"validation_file names {settings.validation_file}, which is neither in the working folder "
-        f"nor in an input under {inputs.root}. Upload it as a dataset, and attach that."
-    )
-
-
-async def validate(solver: AsyncSolver, problems: list[Problem]) -> None:
-    folder = trace_folder("validation")
-    show(closing_table(await solver.solve_problems(problems, folder, listener=ProblemLog())))
-    if folder:
-        show(f"The validation's trace is in {folder}.")
-
-
-def trace_folder(name: str) -> Path | None:
-    """Return a new run folder, or None on a full or read-only disk."""
-    try:
-        folder = new_run_folder(name)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-            probe.write(b"room")
-    except OSError as error:
-        log.warning("Going on without a trace: %s", error)
-        return None
-    return folder
 
 
 def _lack(result: Result, python: bool) -> str | None:
