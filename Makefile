@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
+# The tests and vLLM start many Pythons, and without bytecode each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install run test lint test-engine test-servers test-notebook test-wheel test-extras bench notebook requirements
 
 install: .venv/.installed
