@@ -1,11 +1,12 @@
 """The batch policy: sample until one answer has a clear lead, with few attempts at a time."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Protocol
 
 from aimo.config.settings import Settings
 from aimo.records import AttemptResult
-from aimo.scheduling.budget import BATCH_WIDTH, Budget
+from aimo.scheduling.budget import BATCH_WIDTH, Budget, guessed_tokens
 from aimo.scheduling.fixed import FixedPolicy
 from aimo.scheduling.policy import Decision
 from aimo.scheduling.stopping import Standing
@@ -17,8 +18,6 @@ _ALLOWANCE, _ROUNDS = 1.5, 3
 
 class BatchState(Protocol):
     """What one problem needs to know of the others, which start and end while it is open."""
-
-    def expected_tokens(self) -> float: ...
 
     def idle_share(self) -> int: ...
 
@@ -38,6 +37,7 @@ class BatchPolicy(FixedPolicy):
     ) -> None:
         super().__init__(settings, now, budget, throughput)
         self._max_attempts = settings.max_attempts or _ROUNDS * settings.attempts
+        self._throughput = throughput
         self._run = run
 
     def _sample(
@@ -54,10 +54,13 @@ class BatchPolicy(FixedPolicy):
             return Decision(until=self.wrap_up_at) if running else Decision(stop="gave up")
         tokens = usual_tokens(finished, running)
         lead = standing.first - standing.second
-        lacking = self._lead_needed(len(finished), tokens / self._run.expected_tokens()) - lead
+        length = self._throughput.relative_length(tokens, guessed_tokens(self._settings))
+        lacking = self._lead_needed(len(finished), length) - lead
         if lacking <= 0:
             return Decision(stop="clear lead" if lead > 1 else "not worth more")
-        width = min(max(lacking, self._run.idle_share()), self._run.fitting(tokens))
+        # Where the GPU has room, run as many attempts as it should take to get those votes.
+        likely = ceil(lacking * len(finished) / max(1, standing.first))
+        width = min(max(lacking, min(likely, self._run.idle_share())), self._run.fitting(tokens))
         return Decision(max(0, min(unstarted, width - len(running))), self.wrap_up_at)
 
     def _lead_needed(self, finished: int, length: float) -> int:

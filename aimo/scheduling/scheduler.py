@@ -69,7 +69,7 @@ class Scheduler:
         attempts = max(len(running), open_problems * min(width, BATCH_WIDTH)) + width
         if settings.method_info.own_attempts:  # it may run `attempts` for each problem
             attempts = (open_problems + 1) * settings.attempts
-        needed = sum(running) + attempts * _KV_HEADROOM * self.expected_tokens()
+        needed = sum(running) + attempts * _KV_HEADROOM * self._expected_tokens()
         return attempts <= settings.batch_size and needed <= self._kv_tokens
 
     def _initial_attempts(self, attempts: int) -> int:
@@ -79,7 +79,7 @@ class Scheduler:
             return attempts
         if settings.mode == "batch":
             attempts = min(attempts, BATCH_WIDTH, settings.early_stop)
-        return min(attempts, self.fitting(self.expected_tokens()))
+        return min(attempts, self.fitting(self._expected_tokens()))
 
     def fitting(self, tokens: float) -> int:
         """The most attempts of this length that one problem may run at once."""
@@ -90,6 +90,6 @@ class Scheduler:
         """How many attempts each problem may run when too few are left to fill the GPU."""
         return min(_SATURATING_ATTEMPTS, self._settings.batch_size) // max(1, self._left)
 
-    def expected_tokens(self) -> float:
+    def _expected_tokens(self) -> float:
         """The mean length of the run's attempts."""
         return self._throughput.expected_tokens(guessed_tokens(self._settings))

@@ -95,15 +95,25 @@ class ThroughputEstimate:
 
         The pull never fades, so a guess counts only within a factor of 2 of the whole run's mean.
         """
-        if self.problems:
-            mean = sum(self._lengths) / self.problems
-            guess = min(max(guess, mean / 2), mean * 2)
-        return _pulled_mean(self._lengths[-_RECENT:], guess)
+        return _pulled_mean(self._lengths[-_RECENT:], _within(2, self._lengths, guess))
+
+    def relative_length(self, tokens: float, guess: float) -> float:
+        """The length of an open problem's attempts, where the run's mean is 1.
+
+        `guess` counts only within a factor of 3 of what has been seen, or every attempt of a
+        terse model would pass for a short one.
+        """
+        return tokens / self.expected_tokens(_within(3, [*self._lengths, tokens], guess))
 
     def race_seconds(self, width: int, guess: float) -> float:
         """The mean wait for the first answer of `width` attempts, pulled towards `guess` too."""
         step = self.token_seconds * float(width**CROWDING)
         return _pulled_mean(self._quickest, guess / step) * step
+
+
+def _within(factor: float, values: Sequence[float], guess: float) -> float:
+    mean = sum(values) / len(values) if values else guess
+    return min(max(guess, mean / factor), mean * factor)
 
 
 def _pulled_mean(values: Sequence[float], guess: float) -> float:

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aimo.config.settings import Settings
+from aimo.scheduling.scheduler import Scheduler
 from aimo.scheduling.stopping import standing_of
 from tests.scheduling.test_scheduler import ended, plan
 
@@ -47,7 +49,20 @@ def test_however_long_its_attempts_a_problem_never_ends_on_a_thin_vote(answers, 
     assert len(finished) <= 24
 
 
-@pytest.mark.parametrize(("problems_left", "launched"), [(50, 2), (8, 4), (1, 8)])
-def test_the_last_problems_run_wider(problems_left, launched):
+@pytest.mark.parametrize(
+    ("problems_left", "answers", "launched"),
+    [(50, [1, 2], 2), (16, [1, 2], 2), (1, [1, 2], 4), (1, [1, 2, 3, 4], 8), (1, [1], 1)],
+)
+def test_the_last_problems_run_as_wide_as_their_disagreement(problems_left, answers, launched):
     made = plan(mode="batch", problems_left=problems_left)
-    assert made.decide(1, ended([1, 2], 30_000), []).launch == launched
+    assert made.decide(1, ended(answers, 30_000), []).launch == launched
+
+
+@pytest.mark.parametrize("context_tokens", [16_384, 131_072])
+def test_a_terse_model_gets_no_more_attempts_from_a_longer_context(context_tokens):
+    scheduler = Scheduler(Settings(mode="batch", context_tokens=context_tokens), None)
+    for _ in range(20):
+        scheduler.learn(ended([7, 7], 200))
+    made = scheduler.plan("", 0, 1e6, 50)
+    assert made.decide(1, ended([7, 7], 300), []).stop == "clear lead"
+    assert made.decide(1, ended([*[1, 2] * 6, 1], 300), []).stop == "not worth more"

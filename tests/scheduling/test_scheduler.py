@@ -255,7 +255,7 @@ def test_admission(options, running, open_problems, admitted):
 
 def test_an_abandoned_problem_leaves_no_trace():
     def launches(made):
-        return made.plan("", 0, 17_400, 4).decide(10, ended([1, 2]), []).launch
+        return made.plan("", 0, 17_400, 4).decide(10, ended([1, 2, 3]), []).launch
 
     retried = schedule(mode="batch")
     for _ in range(7):
