@@ -1,8 +1,13 @@
 """`aimo setup`."""
 
+from typing import TYPE_CHECKING
+
 import typer
 
 from aimo.cli.options import ConfigOption, ModelOption, SetOption, settings_from
+
+if TYPE_CHECKING:
+    from aimo.serving.install import Build
 
 app = typer.Typer()
 
@@ -12,6 +17,8 @@ def setup(
     model: ModelOption = None, config: ConfigOption = None, assignments: SetOption = None
 ) -> None:
     """Install the vLLM and download the model that fit this machine."""
+    from concurrent.futures import ThreadPoolExecutor
+
     from aimo.config.profiles import PROFILES
     from aimo.serving.download import missing_bytes
     from aimo.serving.install import build_for
@@ -28,7 +35,19 @@ def setup(
     if size := missing_bytes(settings.model_path):
         print(f"Downloading {settings.model_path} ({size / 1e9:.1f} GB)")
     print(end="", flush=True)
-    if install:
-        build.install()
-    model_folder(settings.model_path)
+    with ThreadPoolExecutor(1) as background:  # the download stays here, where Ctrl-C reaches it
+        installing = background.submit(_install, build) if install else None
+        model_folder(settings.model_path)
+        if installing:
+            installing.result()
     print(f"Ready to run {settings.model_path} on {settings.engine_python or build.requirement}.")
+
+
+def _install(build: "Build") -> None:
+    """Installs vLLM, and imports it once to compile the modules that its processes will load."""
+    import subprocess
+
+    build.install()
+    # -I ignores PYTHONDONTWRITEBYTECODE. If the import fails, the engine's start will say why.
+    importing = [str(build.python), "-I", "-c", "from vllm import LLM"]
+    subprocess.run(importing, capture_output=True, check=False)
