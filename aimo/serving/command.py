@@ -12,6 +12,7 @@ from aimo.serving.install import Installation
 
 _SPECULATION_FLAGS = ("--speculative-config", "-sc", "--spec-method", "--spec-model")
 _DRAFT_TOKENS = re.compile(r"(?:num.speculative.tokens|--spec.tokens)\W+(\d+)")
+_FEW_CORES = 4  # with more, vLLM's own binding of threads to cores is worth its extra process
 
 
 class Flags(Enum):
@@ -69,6 +70,8 @@ def arguments(
     if cpu:
         # The CPU back end crashes when it splits the prompt of a request that has a seed.
         options |= {"enforce-eager": True, "no-enable-chunked-prefill": True}
+        if flags.tuned and not model.recurrent:  # a short prompt fills no block of the usual 128
+            options["block-size"] = 32
     else:
         options["gpu-memory-utilization"] = _memory_share(settings, flags, version)
         options |= _gpu_options(settings, flags, model)
@@ -223,6 +226,10 @@ def environment(
             "VLLM_HOST_IP": "127.0.0.1",
             "GLOO_SOCKET_IFNAME": "lo",
         }
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+        if flags.tuned and 0 < cores <= _FEW_CORES:
+            # The model runs in the scheduler's process, which would otherwise spin on a core.
+            defaults |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": str(cores)}
     elif version < (0, 32) and flags.spares_memory and flags is not Flags.PUBLIC:
         defaults["VLLM_MXFP4_USE_MARLIN"] = "1"
     # The client's packages would shadow the engine's, and its key is for other servers.

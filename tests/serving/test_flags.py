@@ -67,6 +67,19 @@ def test_marlin_is_a_flag_on_new_releases_and_a_variable_on_old_ones():
 
 
 @pytest.mark.parametrize(
+    ("cores", "flags", "threads"),
+    [(2, Flags.TUNED, "2"), (4, Flags.TUNED, "4"), (16, Flags.TUNED, None), (2, Flags.SAFE, None)],
+)
+def test_on_few_cores_the_model_runs_in_the_schedulers_process(monkeypatch, cores, flags, threads):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(cores)), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    variables = environment(resolve({"profile": "cpu"}), flags, MIDDLE, Installation("python"))
+    assert variables.get("OMP_NUM_THREADS") == threads  # without it, vLLM would use one core
+    assert ("VLLM_ENABLE_V1_MULTIPROCESSING" in variables) == bool(threads)
+    assert ("--block-size 32" in line(flags, MIDDLE, profile="cpu")) == flags.tuned
+
+
+@pytest.mark.parametrize(
     "spelling",
     [
         """--speculative-config '{"method": "ngram", "num_speculative_tokens": 3}'""",
