@@ -47,11 +47,16 @@ PROFILES = {
             "batch_size": 32,
             "stream_interval": 4,
             "stall_timeout": 180,
-            "max_attempts": 8,
+            "max_attempts": 5,  # so three that agree can't be caught, and end the problem
             "workers": 8,
         },
         # A reasoning model needs thousands of tokens, and a CPU writes only a few each second.
-        for_known_model={"context_tokens": 16_384, "attempts": 2, "early_stop": 2},
+        for_known_model={
+            "context_tokens": 16_384,
+            "attempts": 2,
+            "max_attempts": 8,
+            "early_stop": 2,
+        },
         # A small model that does not reason does best with one short program.
         for_unknown_model={
             "context_tokens": 4096,
@@ -62,7 +67,7 @@ PROFILES = {
             "min_p": 0.02,
             "code_first": True,
             "turns": 2,
-            "attempt_tokens": 320,
+            "attempt_tokens": 200,
         },
     ),
     "remote": Profile("servers that already run"),

@@ -95,7 +95,7 @@ def test_a_live_run_gives_its_start_up_and_limits_but_the_user_has_the_last_word
     machine = read_pool([tmp_path]).machine
     assert machine.startup == read_trace(tmp_path).header.startup > 0
     limited = machine.limited(resolve(None, {"profile": "h100", "batch_size": 5}))
-    assert (limited.context_tokens, limited.max_attempts, limited.batch_size) == (8192, 8, 5)
+    assert (limited.context_tokens, limited.max_attempts, limited.batch_size) == (8192, 5, 5)
     assert limited.attempts == solver.settings.attempts
 
 

@@ -165,3 +165,4 @@ def test_a_reasoning_model_on_the_cpu_is_left_to_reason():
     for name in ("code_first", "attempt_tokens", "turns", "system_prompt", "preference_prompt"):
         assert getattr(small, name) != getattr(reasoning, name) == getattr(Settings(), name)
     assert "temperature" not in reasoning.model_fields_set
+    assert (small.max_attempts, reasoning.max_attempts) == (5, 8)
