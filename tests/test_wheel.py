@@ -1,5 +1,6 @@
 """The package as a user installs it, away from the checkout: `make test-wheel`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.scripted import Scripted, call, final
+from tests.servers import real
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.wheel, pytest.mark.timeout(900)]
@@ -33,12 +35,23 @@ def test_the_wheel_holds_one_package_and_no_module_named_config(wheel):
     assert {top for top in tops if not top.endswith(".dist-info")} == {"aimo"}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_package_does_the_main_job(tmp_path, wheel, source):
-    uv, aimo = find_uv_bin(), tmp_path / "env/bin/aimo"
-    requirement = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
-    run(uv, "pip", "install", "--python", "env/bin/python", requirement, cwd=tmp_path)
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def aimo(request, wheel, tmp_path_factory):
+    """The command, in an environment that has only the package and what that requires."""
+    uv, folder = find_uv_bin(), tmp_path_factory.mktemp(request.param)
+    requirement = wheel if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+    run(uv, "venv", "--python", sys.executable, "env", cwd=folder)
+    run(uv, "pip", "install", "--python", "env/bin/python", requirement, cwd=folder)
+    return folder / "env/bin/aimo"
+
+
+@pytest.fixture(scope="module")
+def llama_server(tmp_path_factory):
+    with real.llama_server(tmp_path_factory.mktemp("llama")) as served:
+        yield served.url
+
+
+def test_the_installed_package_does_the_main_job(tmp_path, aimo):
     (tmp_path / "problems.csv").write_text("id,problem\n007,What is 6 * 7?\n")
 
     with Scripted(lambda request: final(request.output) if request.turn else call("6*7")) as server:
@@ -48,3 +61,24 @@ def test_the_installed_package_does_the_main_job(tmp_path, wheel, source):
     assert "What is 6 * 7?" in (tmp_path / "run.html").read_text()
     run(aimo, "notebook", cwd=tmp_path)
     assert "class Solver" in (tmp_path / "notebook.ipynb").read_text()
+
+
+def test_it_solves_and_grades_closed_forms_on_a_real_chat_server(tmp_path, aimo, llama_server):
+    """The model prints decimals, so only a comparison of values can match them to the truths."""
+    (tmp_path / "problems.csv").write_text(
+        "id,problem,answer\n"
+        "fraction,Print 3 / 4.,\\frac{3}{4}\n"
+        "root,Print 1 / 2.,\\frac{\\sqrt{2}}{\\sqrt{8}}\n"
+        "other,Print 3 / 4.,\\frac{\\sqrt{3}}{2}\n"
+    )
+    cfg = {"profile": "cpu", "temperature": 0, "max_attempts": 1, "attempt_tokens": 80}
+    options = ["--base-url", llama_server, *(f"--set={k}={v}" for k, v in cfg.items())]
+    shown = run(aimo, "solve", "problems.csv", "--out", "run", *options, cwd=tmp_path)
+
+    assert "Score: 2/3" in shown
+    answers = "id,answer\nfraction,$0.75$\nroot,$0.5$\nother,$0.75$\n"
+    assert (tmp_path / "run/submission.csv").read_text() == answers
+    run(aimo, "export", "run", "--out", "attempts.jsonl", cwd=tmp_path)
+    rows = map(json.loads, (tmp_path / "attempts.jsonl").read_text().splitlines())
+    graded = {row["id"]: (row["right"], row["python_calls"]) for row in rows}
+    assert graded == {"fraction": (True, 1), "root": (True, 1), "other": (False, 1)}
