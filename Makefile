@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 
 test: install
-	$(PYTEST) -n 3
+	$(PYTEST) -n 4 --dist worksteal
 
 test-engine test-servers: install
 	$(BIN)/aimo setup --set profile=cpu --model HuggingFaceTB/SmolLM2-135M-Instruct

@@ -1,7 +1,7 @@
 """Stands in for a Python that has vLLM: a process with a child, serving the scripted stream.
 
 Each launch takes the next word of its plan (the last one repeats):
-  ok     answers 42 after one tool call          exit   fails at launch
+  ok     answers 42, by a tool call if it may    exit   fails at launch
   die    dies amid 8 streams, leaving a child    hang   stalls for good, while /health says 200
   mute   never listens                           oom    like die, and says it is out of memory
 
@@ -11,7 +11,6 @@ The stand-in writes its log and its metrics as vLLM 0.11.2 does for gpt-oss.
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 from itertools import pairwise
@@ -20,14 +19,11 @@ from pathlib import Path
 from aiohttp import web
 
 from aimo.backends.harmony import encoding
+from tests.fake_launch import begin, launches_in
 from tests.scripted import Scripted, call, final, stall
 
 HALF = "<|channel|>analysis<|message|>Half of a thought"
 
-WRAPT = (
-    "Error in sitecustomize; set PYTHONVERBOSE for traceback:\n"
-    "ModuleNotFoundError: No module named 'wrapt'\n"
-)
 MIN_P_REFUSAL = (
     "The min_p and logit_bias sampling parameters are not yet supported with speculative decoding."
 )
@@ -68,8 +64,8 @@ class Release(Scripted):
 
 
 class FakeEngine:
-    def __init__(self, folder, *plan, module="tests.fake_engine", version=""):
-        self.folder = folder
+    def __init__(self, folder, *plan, module="tests.fake_launch", version="", kernels=True):
+        self.folder, self._kernels = folder, kernels
         self.model = folder / "gpt-oss-120b"
         self.model.mkdir(parents=True)
         (self.model / "model.safetensors").write_bytes(bytes(1000))
@@ -86,11 +82,12 @@ class FakeEngine:
     @property
     def cfg(self):
         paths = {"engine_python": str(self.python), "model_path": str(self.model)}
-        return {"profile": "h100", "workers": 1, **paths}
+        sandbox = {"workers": 1} if self._kernels else {"python": False}
+        return {"profile": "h100", **sandbox, **paths}
 
     @property
     def launches(self):
-        return _launches(self.folder)
+        return launches_in(self.folder)
 
     @property
     def survivors(self):
@@ -98,24 +95,11 @@ class FakeEngine:
         return [pid for pid in pids if Path(f"/proc/{pid}").exists()]
 
 
-def _launches(folder):
-    path = folder / "launches"
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
-
-
 def main(folder, *arguments, script=None):
-    plan = (folder / "plan").read_text().split()
-    act = plan[min(len(_launches(folder)), len(plan) - 1)]
-    child = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"])
-    with (folder / "launches").open("a") as log:
-        launch = {"arguments": arguments, "pids": [os.getpid(), child.pid], "env": dict(os.environ)}
-        print(json.dumps(launch), file=log)
-    print(WRAPT * 3, end="", flush=True)
-    if act == "exit":
-        sys.exit("ValueError: No available memory for the cache blocks.")
-    if act == "mute":
-        signal.pause()
+    serve(begin(folder, arguments), folder, arguments, script)
 
+
+def serve(act, folder, arguments, script=None):
     def planned(request):
         if act in ("die", "oom") and len(server.requests) == 8:
             if act == "oom":
@@ -125,7 +109,8 @@ def main(folder, *arguments, script=None):
             return stall("" if HALF in request.prompt else HALF)
         if request.turn:
             return final(request.output)
-        return ("<|end|><|start|>assistant" if HALF in request.prompt else "") + call("6 * 7")
+        reply = call("6 * 7") if "# Tools" in request.prompt else final(42)
+        return ("<|end|><|start|>assistant" if HALF in request.prompt else "") + reply
 
     given = dict(pairwise(arguments))
     context = int(given["--max-model-len"].replace("auto", "30000"))
@@ -149,7 +134,3 @@ def main(folder, *arguments, script=None):
         server.probe = stall()
     with server:
         signal.pause()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -34,7 +34,9 @@ def test_four_votes_cancel_the_streams_and_cells_of_the_rest():
 def test_a_leader_that_cannot_be_caught_ends_the_problem():
     answers = [7, 7, 7, 1, 2, 3, 4]
     outcome = solve(
-        lambda r: final(answers[r.attempt]) if r.attempt < 7 else stall(), max_attempts=8
+        lambda r: final(answers[r.attempt]) if r.attempt < 7 else stall(),
+        max_attempts=8,
+        python=False,
     )
     assert (outcome.answer, outcome.attempts[7].end) == (7, End.CANCELLED)
 
@@ -46,7 +48,7 @@ def test_only_the_baseline_lets_one_overconfident_attempt_win(preset, answer):
             Reply(final(706), top=0.9999) if request.attempt == 0 else Reply(final(520), delay=0.2)
         )
 
-    assert solve(script, preset=preset, attempts=3, max_attempts=3).answer == answer
+    assert solve(script, preset=preset, attempts=3, max_attempts=3, python=False).answer == answer
 
 
 def test_forced_votes_neither_stop_a_problem_nor_beat_a_finished_one():
@@ -55,13 +57,13 @@ def test_forced_votes_neither_stop_a_problem_nor_beat_a_finished_one():
             return Reply(final(7), delay=0.5, top=0.3)
         return "9}" if request.forced else ""
 
-    outcome = solve(script, max_attempts=8)
+    outcome = solve(script, max_attempts=8, python=False)
     assert [attempt.answer for attempt in outcome.attempts] == [7] + [9] * 7
     assert outcome.answer == 7
 
 
 def test_a_vote_function_that_fails_leaves_the_plain_vote():
-    outcome = solve(lambda _: final(7), vote=lambda attempts: 1 // 0)
+    outcome = solve(lambda _: final(7), vote=lambda attempts: 1 // 0, python=False)
     assert outcome.answer == 7
     assert "ZeroDivisionError" in outcome.notes[0]
 

@@ -85,7 +85,7 @@ def test_a_contest_goes_the_same_way_live_and_simulated(cfg):
         for result in simulated
     }
     with InOrder(script, order) as server:
-        live_only = {"base_url": server.url, "workers": 1, "high_problem_timeout": 20}
+        live_only = {"base_url": server.url, "python": False, "high_problem_timeout": 20}
         with Solver(cfg | live_only) as solver:
             live = solver.solve_all(problems, listener=server.listen)
     assert list(map(course, live)) == list(map(course, simulated))
@@ -94,7 +94,7 @@ def test_a_contest_goes_the_same_way_live_and_simulated(cfg):
 
 def solve_batch(servers, count, **cfg):
     base_url = [server.url for server in servers]
-    with Solver({"base_url": base_url, "workers": 1, "mode": "batch", **cfg}) as solver:
+    with Solver({"base_url": base_url, "python": False, "mode": "batch", **cfg}) as solver:
         return solver.solve_all([Problem(str(n), str(n)) for n in range(count)])
 
 
@@ -123,7 +123,7 @@ def test_problems_share_the_servers_and_each_gets_only_the_attempts_that_it_need
 def test_admission_follows_the_cache_that_the_server_reports(kv_tokens, problems):
     with Scripted(echo) as server:
         server.kv_tokens = kv_tokens
-        results = solve_batch([server], 5)
+        results = solve_batch([server], 5, python=True)  # the tool's text takes room
     first = min(result.ended for result in results)
     assert sum(result.started < first for result in results) == problems
 

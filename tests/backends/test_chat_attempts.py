@@ -79,28 +79,30 @@ def test_a_forced_answer_uses_the_reasoning_so_far(kind):
 
 def test_an_answer_that_is_asked_for_in_words_is_the_last_box():
     replies = [Reply(reasoning="Hm. " * 99), "The lemma gives \\boxed{7}. " + "Then " * 30 + BOX]
-    assert chat(replies, "API", attempt_tokens=50).answer == 42
+    assert chat(replies, "API", attempt_tokens=50, python=False).answer == 42
 
 
 def test_a_forced_closed_form_may_be_long():
     roots = ", ".join(f"\\frac{{1}}{{{n}}}" for n in range(2, 22))
     replies = [Reply(reasoning="Hm. " * 99), roots + "}"]
-    assert chat(replies, attempt_tokens=50, answers="math").answer == roots
+    assert chat(replies, attempt_tokens=50, answers="math", python=False).answer == roots
 
 
 def test_a_reply_that_always_breaks_and_must_start_again_is_given_up():
     with pytest.raises(UnfinishedRun, match="no verdict"):
-        chat(lambda _: Reply(reasoning="One,", fault="drop"), "API", stall_timeout=0.2)
+        chat(
+            lambda _: Reply(reasoning="One,", fault="drop"), "API", stall_timeout=0.2, python=False
+        )
 
 
 def test_an_answer_that_is_asked_for_in_words_may_not_ramble():
     replies = [Reply(reasoning="Hm. " * 99), Reply("Well " * 300, fault="stall")]
-    [attempt] = chat(replies, "Ollama", attempt_tokens=50).attempts
+    [attempt] = chat(replies, "Ollama", attempt_tokens=50, python=False).attempts
     assert (attempt.answer, attempt.end) == (None, End.CONTEXT)
 
 
 def test_a_reply_without_a_box_is_asked_again_with_its_reasoning():
-    outcome = chat(["<think>Maybe \\boxed{1}, or not.</think>It is 42.", BOX])
+    outcome = chat(["<think>Maybe \\boxed{1}, or not.</think>It is 42.", BOX], python=False)
     assert (outcome.answer, len(outcome.requests)) == (42, 2)
     assert "or not." in outcome.requests[1].prompt
 
@@ -108,7 +110,7 @@ def test_a_reply_without_a_box_is_asked_again_with_its_reasoning():
 @pytest.mark.parametrize("kind", ["vLLM", "llama-server", "API"])
 def test_a_dropped_stream_goes_on_or_starts_again_and_repeats_nothing(kind):
     rest = "One, two." if kind == "API" else " two."
-    outcome = chat([Reply(reasoning="One,", fault="drop"), Reply(BOX, rest)], kind)
+    outcome = chat([Reply(reasoning="One,", fault="drop"), Reply(BOX, rest)], kind, python=False)
     assert [m.text for m in outcome.transcripts[0][2:]] == ["One, two.", BOX]
     assert outcome.requests[1].prompt.endswith("assistant\n" if kind == "API" else "<think>One,")
 
@@ -157,7 +159,8 @@ def test_the_methods_run_on_chat(kind, preset):
     def script(request):
         return Reply(BOX if request.number % 3 else "\\boxed{41}", "Hm.")
 
-    outcome = chat(script, kind, preset=preset, attempts=3, max_attempts=3, early_stop=3)
+    cfg = {"attempts": 3, "max_attempts": 3, "early_stop": 3, "python": kind == "API"}
+    outcome = chat(script, kind, preset=preset, **cfg)
     assert outcome.answer in (41, 42)
     assert {each.role for each in outcome.attempts} > {"solver"}
     assert not [each.fault for each in outcome.attempts if each.fault]

@@ -122,7 +122,7 @@ def test_a_problem_that_the_server_fails_on_gives_status_1_and_resumes(tmp_path,
 def test_a_terminal_shows_progress_and_text_stays_text(server, line):
     server.script = lambda _: Reply(final(1), delay=0.7)
     ours, theirs = pty.openpty()
-    line = ["solve", "--text", "\x1b]0;title\x07[bold]", *line[2:]]
+    line = ["solve", "--text", "\x1b]0;title\x07[bold]", *line[2:], "--set=python=false"]
     run = subprocess.Popen(command(*line), stdout=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     screen = b""
@@ -204,6 +204,6 @@ def test_the_whole_file_chooses_the_format_of_its_first_rows(tmp_path, server, l
 
 def test_one_problem_comes_from_standard_input_and_its_solution_is_shown(server, line):
     server.script = lambda request: say(f"Since {request.problem[:5]}, \\boxed{{7}}.")
-    solve = command("solve", "--text", "-", *line[2:])
+    solve = command("solve", "--text", "-", *line[2:], "--set=python=false")
     done = subprocess.run(solve, input="x = 7\n", capture_output=True, text=True)
     assert "\nSince x = 7, \\boxed{7}.\n" in done.stdout

@@ -115,7 +115,7 @@ class Smallest:
 )
 def test_the_votes_so_far_decide_as_the_solver_would(monkeypatch, vote, tops, expected, fault):
     """Attempts run one at a time, so the third begins after the first two have voted."""
-    cfg = {"attempts": 1, "early_stop": 3, "stop": "never", "vote": vote, "workers": 1}
+    cfg = {"attempts": 1, "early_stop": 3, "stop": "never", "vote": vote, "python": False}
 
     def script(request):
         if request.attempt < 2:
@@ -140,7 +140,7 @@ def test_a_provisional_box_goes_out_when_the_server_then_fails():
         return Reply("<|channel|>analysis<|message|>Perhaps \\boxed{31}. Checking", fault="drop")
 
     with Scripted(script) as server:
-        with closing(Supervisor({**SMALL, "base_url": server.url})) as supervisor:
+        with closing(Supervisor({**SMALL, "base_url": server.url, "python": False})) as supervisor:
             assert ask(supervisor, "a", "1") == 31
 
 

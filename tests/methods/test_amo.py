@@ -125,7 +125,7 @@ def test_a_correction_is_appended_without_changing_any_earlier_id():
             return "<|end|><|start|>assistant" + final(4)
         return Reply(text, chunk=600, pace=0.02)
 
-    with stage(steering="flaws", attempts=1, max_attempts=1) as alone:
+    with stage(steering="flaws", attempts=1, max_attempts=1, python=False) as alone:
         outcome = alone.play(Cast(solver=solver))
     first, second = outcome.requests
     sampled = first.codec.encode(text)[:3600]
@@ -239,7 +239,7 @@ def test_the_evidence_counts_when_the_deadline_cuts_the_resolvers_off(amo):
 def test_the_tiers_follow_the_clock():
     """A contest that is far behind has the smallest row; its last problem, the largest."""
     cast, notes = Cast(scout=scouts(find_all=True), solver=answers(later(1, 0.05))), []
-    with stage(**AMO, problem_count=2, notebook_limit=708) as contest:
+    with stage(**AMO, problem_count=2, notebook_limit=708, python=False) as contest:
         contest.server.script = cast
         started = time.monotonic() - 300
         solve = open_contest(contest.solver, started, listener=notes.append)
@@ -254,14 +254,14 @@ def test_the_tiers_follow_the_clock():
 
 def test_a_runs_first_problem_can_have_the_beam():
     cast = Cast(scout=scouts(adversarial=True, find_all=True), solver=answers(1))
-    with stage(**AMO) as contest:
+    with stage(**AMO, python=False) as contest:
         assert len(in_role(contest.play(cast), "solver")) == 20
 
 
 def test_the_users_limits_hold_and_a_run_resumes(tmp_path):
     problems = [Problem(name, f"{name}?") for name in "ab"]
     limits = {"attempts": 3, "max_attempts": 2, "attempt_tokens": 100, "first_temperature": 0}
-    with stage(preset="amo", **limits) as small:
+    with stage(preset="amo", python=False, **limits) as small:
         small.server.script = Cast(scout=scouts(adversarial=True), solver=answers(later(5, 0.02)))
         small.solver.solve_all(problems, tmp_path)
         trace = tmp_path / "trace.jsonl"

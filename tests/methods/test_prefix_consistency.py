@@ -58,7 +58,7 @@ def test_a_continuation_without_an_answer_is_no_evidence(shared, failure):
 
 def test_contradicted_answers_do_not_stop_a_problem():
     replies = [*[(7, 1)] * 4, *[(9, Reply(GO_ON + final(9), delay=0.3))] * 4]
-    outcome = solve(pairs(*replies), **PRESET, max_attempts=8, stop="quorum")
+    outcome = solve(pairs(*replies), **PRESET, max_attempts=8, stop="quorum", python=False)
     assert (outcome.answer, outcome.result.verdict.reason) == (9, "agreed")
 
 
@@ -87,7 +87,7 @@ def test_a_forced_answer_is_not_continued():
     def script(request):
         return "5}" if request.forced else think(filler(99))
 
-    outcome = solve(script, **PRESET, **ONE, attempt_tokens=50)
+    outcome = solve(script, **PRESET, **ONE, attempt_tokens=50, python=False)
     assert [(each.answer, each.end) for each in outcome.attempts] == [(5, End.CONTEXT)]
 
 

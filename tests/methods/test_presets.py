@@ -20,14 +20,14 @@ def play(preset, *replies, text="What is it?", parts=None, **cfg):
     """The solvers give `replies` in the order of their indices, not of their requests."""
     solver = answers(*replies)
     cast = Cast(solver=lambda request, _: solver(request, request.attempt), **(parts or {}))
-    with stage(preset=preset, **cfg) as shared:
+    with stage(preset=preset, python=False, **cfg) as shared:
         return shared.play(cast, text), cast
 
 
-def solve_all(preset, script, texts, **cfg):
+def solve_all(preset, script, texts, python=False, **cfg):
     """The results, each problem's seconds, and the requests."""
     events = []
-    with stage(preset=preset, **cfg) as shared:
+    with stage(preset=preset, python=python, **cfg) as shared:
         shared.server.script = script
         problems = [Problem(str(number), text) for number, text in enumerate(texts)]
         results = shared.solver.solve_all(problems, listener=events.append)
@@ -101,7 +101,7 @@ def test_shaped_entropy_prefers_an_attempt_that_ends_sure_to_one_that_began_so()
         return Reply(think(filler(400 + 20 * request.attempt - 40 * request.turn)) + ending,
                      top=0.9 if sure else 0.5)  # fmt: skip
 
-    results, budgets, _ = solve_all("shaped-entropy", script, ["?"] * 2, attempts=2)
+    results, budgets, _ = solve_all("shaped-entropy", script, ["?"] * 2, python=True, attempts=2)
     began_sure, ends_sure = sorted(results[0].attempts, key=lambda each: each.index)
     assert began_sure.entropy < ends_sure.entropy
     assert results[0].answer == 1
@@ -133,7 +133,7 @@ def test_arya_rotates_prompts_starts_greedy_and_computes_exactly():
         code = "recover_exact_rational(mpmath.mpf(mpmath.mp.dps) / 700).denominator"
         return final(request.output) if request.turn else call(code)
 
-    [result], _, requests = solve_all("arya", script, ["?"])
+    [result], _, requests = solve_all("arya", script, ["?"], python=True)
     assert (result.answer, result.verdict.tally[0].votes) == (7, 6)
     attempts = sorted(result.attempts, key=lambda each: each.index)
     assert [each.temperature for each in attempts] == [0] + [0.7] * 15
@@ -198,7 +198,7 @@ def test_debate_hears_both_sides_of_each_candidate():
 def test_amo_scouts_first_and_prefers_a_verified_answer():
     verifier = verifiers({1: 0.2, 2: 0.9})
     cast = Cast(solver=answers(2, 1, 1, 1, *[say("No.")] * 4), verifier=verifier)
-    with stage(preset="amo") as shared:
+    with stage(preset="amo", python=False) as shared:
         outcome = shared.play(cast)
     assert [each.role for each in outcome.attempts[:5]] == ["scout"] * 4 + ["solver"]
     assert outcome.answer == 2
@@ -219,5 +219,5 @@ def test_a_vote_function_in_cfg_picks_the_answer():
         def vote(attempts):
             return min(each.answer for each in attempts if each.answer is not None)
 
-    with stage(CFG) as shared:
+    with stage(CFG, python=False) as shared:
         assert shared.play(Cast(solver=answers(9, 9, 9, 8, 8, 7, 6, 3))).answer == 3

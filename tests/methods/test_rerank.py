@@ -140,7 +140,7 @@ def test_limits_hold_in_batch_mode_and_after_resuming(tmp_path):
 
     problems = [Problem("a", "First?"), Problem("b", "Second?")]
     limits = {"attempts": 2, "batch_size": 2, "attempt_tokens": 90, "look_weight": 3}
-    with stage(preset="judge", mode="batch", **limits) as batch:
+    with stage(preset="judge", mode="batch", python=False, **limits) as batch:
         batch.server.script = script
         batch.solver.solve_all(problems, tmp_path)
         trace = tmp_path / "trace.jsonl"

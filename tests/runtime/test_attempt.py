@@ -91,7 +91,7 @@ def test_a_box_that_is_not_the_last_word_is_only_a_forced_answer(attempt_of, rep
 )
 def test_only_a_grace_that_is_set_ends_an_attempt_at_an_early_box(cfg, answer, end):
     reply = think(f"\\boxed{{5}}, no: \\boxed{{6}} {prose(2000)}") + final(7)
-    [attempt] = solve(lambda _: reply, **ONE, **cfg).attempts
+    [attempt] = solve(lambda _: reply, python=False, **ONE, **cfg).attempts
     assert (attempt.answer, attempt.end, attempt.forced) == (answer, end, False)
 
 

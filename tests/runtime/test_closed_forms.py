@@ -76,7 +76,7 @@ def test_the_range_is_a_setting_that_the_prompts_follow():
     def script(request):
         return final(-7 if request.number else 1000)
 
-    outcome = solve(script, answer_range="-10,999", **ONE)
+    outcome = solve(script, answer_range="-10,999", python=False, **ONE)
     assert outcome.answer == -7
     assert outcome.requests[-1].prompt.count("an integer from -10 to 999") == 2
 
@@ -89,7 +89,7 @@ def test_integer_answers_refuse_a_truth_that_no_attempt_could_give():
 
 
 def test_a_result_has_its_solution_and_shows_as_text_in_jupyter():
-    result = solve(lambda _: say("As <b>shown</b>, \\boxed{7}."), **ONE).result
+    result = solve(lambda _: say("As <b>shown</b>, \\boxed{7}."), python=False, **ONE).result
     assert result.solution == result.attempts[0].text == "As <b>shown</b>, \\boxed{7}."
     assert [message.kind for message in result.attempts[0].messages] == ["system", "user", "final"]
     assert "Answer: 7" in result._repr_html_() and "&lt;b&gt;shown" in result._repr_html_()

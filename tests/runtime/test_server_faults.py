@@ -82,7 +82,7 @@ def test_a_failing_server_costs_the_verdict_whatever_role_a_method_names(tmp_pat
         await run.attempt(role="draft")
 
     with Scripted(lambda _: Reply(status=400)) as bad:
-        with Solver({"base_url": bad.url, "method": method, "workers": 1}) as solver:
+        with Solver({"base_url": bad.url, "method": method, "python": False}) as solver:
             with pytest.raises(UnfinishedRun, match="no verdict"):
                 solver.solve_all([Problem("1", "x")], tmp_path)
     assert not read_trace(tmp_path).results
@@ -91,7 +91,7 @@ def test_a_failing_server_costs_the_verdict_whatever_role_a_method_names(tmp_pat
 @pytest.mark.parametrize(("working", "decided"), [(1, False), (3, False), (4, True), (7, True)])
 def test_a_few_failed_attempts_cost_no_verdict_but_most_do(tmp_path, working, decided):
     with Scripted(lambda r: final(r.attempt) if r.attempt < working else Reply(status=400)) as bad:
-        with Solver({"base_url": bad.url, "preset": "baseline", "workers": 1}) as solver:
+        with Solver({"base_url": bad.url, "preset": "baseline", "python": False}) as solver:
             with nullcontext() if decided else pytest.raises(UnfinishedRun):
                 solver.solve_all([Problem("1", "x")], tmp_path)
     assert len(read_trace(tmp_path).results) == decided
@@ -104,7 +104,7 @@ def test_the_deadline_holds_when_every_stream_stalls():
 
 def test_a_spent_clock_still_gives_every_problem_a_reply():
     with Scripted(lambda _: stall()) as server:
-        with Solver({"base_url": server.url, "workers": 1}) as solver:
+        with Solver({"base_url": server.url, "python": False}) as solver:
             solve_next = open_contest(solver, started=time.monotonic() - 17_699.5)
             results = [solve_next(Problem(str(number), "x")) for number in range(52)]
     assert [result.answer for result in results] == [None] * 52
@@ -128,7 +128,7 @@ def test_attempts_spread_over_servers_and_each_stays_on_one():
 )
 def test_work_moves_off_a_server_that_fails(fault):
     with Scripted(lambda _: final(7)) as good, Scripted(lambda _: fault) as bad:
-        cfg = {"preset": "baseline", "early_stop": 8, "stall_timeout": 1, "workers": 1}
+        cfg = {"preset": "baseline", "early_stop": 8, "stall_timeout": 1, "python": False}
         with Solver({"base_url": [bad.url, good.url], **cfg}) as solver:
             if fault is None:
                 bad.__exit__()
@@ -141,7 +141,7 @@ def test_a_server_that_is_down_at_the_start_is_noted():
     with Scripted(None) as down:
         pass
     with Scripted(lambda _: final(7)) as server:
-        outcome = solve(None, base_url=[down.url, server.url])
+        outcome = solve(None, base_url=[down.url, server.url], python=False)
     assert outcome.answer == 7
     assert down.url in outcome.notes[0]
 
@@ -155,7 +155,7 @@ def test_losing_every_server_ends_the_run_and_leaves_the_problem_to_resume(tmp_p
 
     problems = [Problem("1", "first"), Problem("2", "second"), Problem("3", "third")]
     with Scripted(script) as server:
-        with Solver({"base_url": server.url, "stall_timeout": 0.5, "workers": 1}) as solver:
+        with Solver({"base_url": server.url, "stall_timeout": 0.5, "python": False}) as solver:
             with pytest.raises(AimoError, match="no longer answers"):
                 solver.solve_all(problems, tmp_path)
             assert len(read_trace(tmp_path).results) == 1
@@ -173,13 +173,13 @@ def test_waiting_in_a_busy_servers_queue_is_no_failure():
 
     with Scripted(script) as server:
         cfg = {"stall_timeout": 0.4, "attempts": 2, "max_attempts": 2, "stop": "never"}
-        with Solver({"base_url": server.url, "workers": 1, **cfg}) as solver:
+        with Solver({"base_url": server.url, "python": False, **cfg}) as solver:
             assert [attempt.answer for attempt in solver.solve("x").attempts] == [7, 7]
 
 
 def test_a_contest_whose_problems_arrive_one_by_one_traces_counters_and_limits(tmp_path):
     with Scripted(lambda _: final(7), context=9000) as server:
-        with Solver({"base_url": server.url, "workers": 1, **ONE}) as solver:
+        with Solver({"base_url": server.url, "python": False, **ONE}) as solver:
             open_contest(solver, time.monotonic(), tmp_path)(Problem("a", "x"))
     trace = read_trace(tmp_path)
     assert sum(each.cache_hits for each in trace.counters) == 90
@@ -190,7 +190,7 @@ def test_a_contest_whose_problems_arrive_one_by_one_traces_counters_and_limits(t
 def test_replay_plans_for_the_machine_that_the_run_had(tmp_path):
     with Scripted(lambda _: final(7)) as server:
         server.kv_tokens = 30_000  # room for one attempt at a time
-        with Solver({"base_url": server.url, "workers": 1, "early_stop": 2}) as solver:
+        with Solver({"base_url": server.url, "python": False, "early_stop": 2}) as solver:
             solver.solve_all([Problem("a", "x", 7)], tmp_path)
     replayed = json.loads(aimo("replay", tmp_path, "--set", "early_stop=1", "--json").stdout)
     assert replayed["rules"][0]["shortfalls"] == []

@@ -233,6 +233,7 @@ def roomy():
         yield sandbox
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize("name", installed_solvers())
 def test_a_solver_works_and_is_not_loaded_until_asked_for(roomy, name):
     loaded, solved = roomy.cells(f"import sys; {name!r} in sys.modules", SOLVER_CELLS[name])

@@ -20,7 +20,7 @@ from tests.support import command, eventually
 
 
 def test_two_engines_share_a_machine_and_leave_nothing(tmp_path):
-    engine = FakeEngine(tmp_path, "ok")
+    engine = FakeEngine(tmp_path, "ok", kernels=False)
     with (
         Solver(engine.cfg, log_folder=tmp_path) as first,
         Solver(engine.cfg, log_folder=tmp_path) as second,
@@ -37,7 +37,8 @@ def test_a_failed_engine_is_restarted_and_attempts_keep_their_tokens(tmp_path, a
     with Solver(cfg, log_folder=tmp_path) as solver:
         [result] = solver.solve_all([Problem("p", "x")], tmp_path / "run")
         assert engine.survivors == engine.launches[1]["pids"]
-    assert [(a.answer, a.end) for a in result.attempts] == [(42, End.ANSWERED)] * 8
+    ends = [(a.answer, a.end, a.python_calls) for a in result.attempts]
+    assert ends == [(42, End.ANSWERED, 1)] * 8
     assert (tmp_path / "run/trace.jsonl").read_text().count("Half of a thought") == 8
     assert cause in read_trace(tmp_path / "run").notes[0].text
 
@@ -47,7 +48,8 @@ def test_a_problem_that_begins_during_a_restart_says_so(tmp_path):
         began.wait(60)
         return Installation(str(engine.python))
 
-    engine, began = FakeEngine(tmp_path, "ok", "exit", "exit", "ok"), threading.Event()
+    engine = FakeEngine(tmp_path, "ok", "exit", "exit", "ok", kernels=False)
+    began = threading.Event()
     installers = [lambda: Installation(str(engine.python)), slow_installer]
     with Solver(engine.cfg, log_folder=tmp_path, installers=installers) as solver:
         servers = solver.start().servers
@@ -61,7 +63,7 @@ def test_a_problem_that_begins_during_a_restart_says_so(tmp_path):
 
 
 def test_safer_flags_and_other_packages_are_tried_in_turn(tmp_path, caplog):
-    engine = FakeEngine(tmp_path, "exit", "exit", "exit", "exit", "ok")
+    engine = FakeEngine(tmp_path, "exit", "exit", "exit", "exit", "ok", kernels=False)
     installers = [lambda name=name: Installation(str(engine.python), {"OF": name}) for name in "ab"]
     with Solver(engine.cfg, log_folder=tmp_path, installers=installers) as solver:
         assert solver.solve("x").answer == 42
@@ -83,7 +85,7 @@ def shares(engine):
 
 
 def test_the_limits_follow_a_restart_with_other_flags(tmp_path):
-    engine = FakeEngine(tmp_path, "oom", "exit", "ok")
+    engine = FakeEngine(tmp_path, "oom", "exit", "ok", kernels=False)
     extra = {"engine_args": "--max_num_seqs=24 --max-model-len 32768"}
     with Solver(engine.cfg | extra, log_folder=tmp_path) as solver:
         assert limits(solver) == (24, 414_000, 32_768)
@@ -106,7 +108,7 @@ def test_the_limits_follow_a_restart_with_other_flags(tmp_path):
     ],
 )
 def test_speculation_on_0_11_is_explained_and_has_its_true_room(tmp_path, cfg, room, said):
-    engine = FakeEngine(tmp_path, "ok", version="0.11.2")
+    engine = FakeEngine(tmp_path, "ok", version="0.11.2", kernels=False)
     with Solver(engine.cfg | cfg, log_folder=tmp_path) as solver:
         [result] = solver.solve_all([Problem("p", "x")], tmp_path / "run")
         assert (result.answer, limits(solver)[1]) == (42, room)
@@ -115,7 +117,7 @@ def test_speculation_on_0_11_is_explained_and_has_its_true_room(tmp_path, cfg, r
 
 
 def test_min_p_comes_back_when_the_engine_restarts_without_speculation(tmp_path):
-    engine = FakeEngine(tmp_path, "oom", "exit", "ok", version="0.32.0")
+    engine = FakeEngine(tmp_path, "oom", "exit", "ok", version="0.32.0", kernels=False)
     with Solver(engine.cfg | {"engine_args": "-sc.method ngram"}, log_folder=tmp_path) as solver:
         [result] = solver.solve_all([Problem("p", "x")], tmp_path / "run")
         assert solver.start().servers.servers[0].filter.apply({"min_p": 0.02}) == {"min_p": 0.02}
@@ -165,7 +167,7 @@ def alive(process):
 
 
 def test_flags_that_fail_twice_under_load_are_given_up(tmp_path):
-    engine = FakeEngine(tmp_path, "die", "die", "ok")
+    engine = FakeEngine(tmp_path, "die", "die", "ok", kernels=False)
     with Solver(engine.cfg, log_folder=tmp_path) as solver:
         assert solver.solve("x").answer == 42
     lines = [launch["arguments"] for launch in engine.launches]
@@ -174,14 +176,14 @@ def test_flags_that_fail_twice_under_load_are_given_up(tmp_path):
 
 
 def test_a_restart_that_fails_is_tried_again(tmp_path):
-    engine = FakeEngine(tmp_path, "die", "exit", "exit", "exit", "ok")
+    engine = FakeEngine(tmp_path, "die", "exit", "exit", "exit", "ok", kernels=False)
     with Solver(engine.cfg | {"profile": "gpu"}, log_folder=tmp_path / "logs") as solver:
         shutil.rmtree(tmp_path / "logs")
         assert solver.solve("x").answer == 42
 
 
 def test_a_problem_that_falls_into_an_outage_gets_no_verdict(tmp_path):
-    engine = FakeEngine(tmp_path, "die", "mute")
+    engine = FakeEngine(tmp_path, "die", "mute", kernels=False)
     with Solver(engine.cfg | {"notebook_limit": 100}, log_folder=tmp_path) as solver:
         with pytest.raises(AimoError, match="no longer answers"):
             solver.solve_all([Problem("1", "x"), Problem("2", "y")], tmp_path / "run")

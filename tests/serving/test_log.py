@@ -6,7 +6,7 @@ import pytest
 
 from aimo.serving.fallbacks import Cause
 from aimo.serving.launch_log import LaunchLog
-from tests.fake_engine import WRAPT
+from tests.fake_launch import WRAPT
 
 CORE = "\x1b[1;36m(EngineCore_DP0 pid=7)\x1b[0;0m ERROR 01-02 03:04:05 [core.py:842] "
 POINTER = "RuntimeError: Engine core initialization failed. See root cause above."

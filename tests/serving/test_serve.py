@@ -31,7 +31,7 @@ def serving(engine, *arguments, **cfg):
 
 
 def solve(url):
-    with Solver({"base_url": url, "workers": 1}) as solver:
+    with Solver({"base_url": url, "python": False}) as solver:
         return solver.solve("x").answer
 
 
