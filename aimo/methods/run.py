@@ -1,4 +1,4 @@
-"""The `run` that a user's method gets. docs/ideas.md is its reference."""
+"""The `run` that a user's method gets. docs/api.md is its reference."""
 
 import asyncio
 import inspect

@@ -1,4 +1,4 @@
-"""Prints the table of docs/helpers.md: each method's gain on the default, by its helpers' skill.
+"""Prints the table of docs/methods.md: each method's gain on the default, by its helpers' skill.
 
 python -m benchmarks.helpers DATA [PRESET...] [--runs 100] [--skills slow ...] [--clock 17400]
 DATA is the folder that holds pool-120b.jsonl and conversations.jsonl.
