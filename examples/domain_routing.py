@@ -1,6 +1,6 @@
 """Domain routing: the model names the problem's domain, and the solvers get that domain's prompt.
 
-Its AIMO3 authors found no gain over one prompt for all, which scores about 39 of 50.
+Its AIMO 3 authors found no gain over one prompt for all, which scores about 39 of 50.
 """
 
 import re

@@ -1,6 +1,6 @@
 """A judge after the vote: it examines the leader, and if it rejects that, the next answer is up.
 
-Its AIMO3 authors scored 17 to 33 of 50, against about 39 without it.
+Its AIMO 3 authors scored 17 to 33 of 50, against about 39 without it.
 """
 
 import re

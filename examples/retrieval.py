@@ -1,6 +1,6 @@
 """Retrieval: kernels get a function that finds solved problems like the one in hand.
 
-Its AIMO3 authors scored 30 to 38 of 50, against about 39 without it: the model followed the
+Its AIMO 3 authors scored 30 to 38 of 50, against about 39 without it: the model followed the
 examples. It compares all-MiniLM-L6-v2 embeddings, which need `pip install '.[embeddings]'`.
 Without that extra it says so, and compares words.
 """

@@ -1,6 +1,6 @@
 """Shared notes: running attempts post short findings to a board, which the others are shown.
 
-Its AIMO3 authors scored 27 to 35 of 50, against about 39 without it: errors spread too.
+Its AIMO 3 authors scored 27 to 35 of 50, against about 39 without it: errors spread too.
 """
 
 import re

@@ -1,6 +1,6 @@
 """Trains a LoRA adapter by SFT or GRPO, and merges it into a folder that `--model` serves.
 
-Its AIMO3 authors found no gain from either. README.md, beside this file, has the whole recipe.
+Its AIMO 3 authors found no gain from either. README.md, beside this file, has the whole recipe.
 """
 
 import argparse
