@@ -20,7 +20,7 @@ REJECTED = [
         ("reasoning", "brute.?force"),
         ("reasoning", "guess"),
         ("reasoning", "infinit"),
-        ("output", "timed out after"),
+        ("output", r"\[timeout\]"),
     ]
 ]
 
