@@ -9,7 +9,7 @@ import typer
 from aimo.cli import (
     compare,
     config,
-    doctor_command,
+    doctor,
     export,
     notebook,
     presets,
@@ -32,22 +32,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    setup,
-    doctor_command,
-    solve,
-    config,
-    presets,
-    serve,
-    notebook,
-    wheels,
-    simulate,
-    report,
-    replay,
-    compare,
-    view,
-    export,
+    *(setup.setup, doctor.doctor, solve.solve, config.config, presets.presets, serve.serve),
+    *(notebook.notebook, wheels.wheels, simulate.simulate, report.report, replay.replay),
+    *(compare.compare, view.view, export.export),
 ):
-    app.add_typer(command.app)
+    app.command()(command)
 
 
 def main() -> None:

@@ -3,16 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument
 
 from aimo.cli.options import JsonOption, json_text
 from aimo.errors import UsageError
 
-app = typer.Typer()
 
-
-@app.command()
 def compare(
     runs: Annotated[
         list[Path], Argument(metavar="RUN RUN [RUN]...", help="Each is set against the first.")

@@ -1,7 +1,5 @@
 """`aimo config`."""
 
-import typer
-
 from aimo.cli.options import (
     BaseUrlOption,
     ConfigOption,
@@ -13,11 +11,8 @@ from aimo.cli.options import (
     settings_from,
 )
 
-app = typer.Typer()
 
-
-@app.command("config")
-def show_config(
+def config(
     repeats: RepeatsOption = None,
     mode: ModeOption = None,
     model: ModelOption = None,

@@ -3,15 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from aimo.cli.options import ColumnsOption, RunArgument, TruthsOption, scored_trace
 
-app = typer.Typer()
 
-
-@app.command()
 def export(
     run: RunArgument,
     out: Annotated[Path, Option(dir_okay=False, help="A .csv, .parquet or .jsonl file.")],

@@ -1,19 +1,13 @@
-"""Defines the command `aimo notebook`."""
+"""`aimo notebook`."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
-from aimo.cli.options import ConfigOption
-
-app = typer.Typer()
-
-UserOption = Annotated[str | None, Option("--user", help="Your Kaggle user name.")]
+from aimo.cli.options import ConfigOption, UserOption
 
 
-@app.command()
 def notebook(
     out: Annotated[Path, Option(file_okay=False, help="The folder for both files.")] = Path(),
     config: ConfigOption = None,

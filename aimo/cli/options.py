@@ -47,6 +47,7 @@ RunArgument = Annotated[Path, Argument(help="A run's folder, or its trace.jsonl.
 TruthsOption = Annotated[
     str | None, Option(metavar="FILE", help="Score the run against this file's answers, by id.")
 ]
+UserOption = Annotated[str | None, Option("--user", help="Your Kaggle user name.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -1,11 +1,6 @@
 """`aimo presets`."""
 
-import typer
 
-app = typer.Typer()
-
-
-@app.command()
 def presets() -> None:
     """List the methods that --preset takes."""
     from aimo.config.presets import PRESETS

@@ -1,7 +1,5 @@
 """`aimo replay`."""
 
-import typer
-
 from aimo.cli.options import (
     ConfigOption,
     JsonOption,
@@ -13,10 +11,7 @@ from aimo.cli.options import (
     overrides_from,
 )
 
-app = typer.Typer()
 
-
-@app.command()
 def replay(
     run: RunArgument,
     preset: PresetOption = None,

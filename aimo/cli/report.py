@@ -1,7 +1,5 @@
 """`aimo report`."""
 
-import typer
-
 from aimo.cli.options import (
     ColumnsOption,
     JsonOption,
@@ -11,10 +9,7 @@ from aimo.cli.options import (
     scored_trace,
 )
 
-app = typer.Typer()
 
-
-@app.command()
 def report(
     run: RunArgument,
     truths: TruthsOption = None,

@@ -7,18 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from aimo.cli.options import ConfigOption, ModelOption, SetOption, settings_from
 
-app = typer.Typer()
 
-
-@app.command()
 def serve(
     model: ModelOption = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="On 127.0.0.1. [default: a free one]")
+        int | None, Option(min=1, max=65535, help="On 127.0.0.1. [default: a free one]")
     ] = None,
     config: ConfigOption = None,
     assignments: SetOption = None,

@@ -1,13 +1,8 @@
 """`aimo setup`."""
 
-import typer
-
 from aimo.cli.options import ConfigOption, ModelOption, SetOption, settings_from
 
-app = typer.Typer()
 
-
-@app.command()
 def setup(
     model: ModelOption = None, config: ConfigOption = None, assignments: SetOption = None
 ) -> None:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from aimo.cli.options import (
@@ -18,10 +17,7 @@ from aimo.cli.options import (
     sweep_from,
 )
 
-app = typer.Typer()
 
-
-@app.command()
 def simulate(
     sources: Annotated[
         list[Path] | None,
@@ -49,11 +45,10 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Play contests on recorded attempts, on a run's own machine or a model of the H100."""
-    import json
-    from dataclasses import asdict, replace
+    from dataclasses import replace
 
+    from aimo.analysis.display.simulate import study_text
     from aimo.analysis.simulate.contest import Allowances
-    from aimo.analysis.simulate.display import study_text
     from aimo.analysis.simulate.machine import H100
     from aimo.analysis.simulate.pool import read_pool
     from aimo.analysis.simulate.study import Trial, study
@@ -72,4 +67,4 @@ def simulate(
         print(json_text(swept) if as_json else sweep_text(swept))
         return
     found = study(pool, settings_from(config, assignments, **flags), trial)
-    print(json.dumps(asdict(found)) if as_json else study_text(found))
+    print(json_text(found) if as_json else study_text(found))

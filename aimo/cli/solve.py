@@ -7,7 +7,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import typer
 from typer import Argument, Option
 
 from aimo.cli.options import (
@@ -34,11 +33,9 @@ if TYPE_CHECKING:
     from aimo.runtime.progress import ProblemLog
     from aimo.solver import AsyncSolver
 
-app = typer.Typer()
 _T = TypeVar("_T")
 
 
-@app.command()
 def solve(
     file: Annotated[
         str | None, Argument(help="CSV, TSV, JSON, Parquet, or hf://datasets/OWNER/NAME.")

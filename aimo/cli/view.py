@@ -3,15 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from aimo.cli.options import RunArgument
 
-app = typer.Typer()
 
-
-@app.command()
 def view(
     run: RunArgument,
     out: Annotated[Path | None, Option(help="The page. [default: trace.html, in RUN]")] = None,

@@ -1,17 +1,13 @@
-"""Defines the command `aimo wheels`."""
+"""`aimo wheels`."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
-from aimo.cli.notebook import UserOption
-
-app = typer.Typer()
+from aimo.cli.options import UserOption
 
 
-@app.command()
 def wheels(
     out: Annotated[Path, Option(file_okay=False, help="The folder to fill.")] = Path("wheels"),
     extras: Annotated[

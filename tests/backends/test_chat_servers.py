@@ -7,9 +7,9 @@ import pytest
 
 from aimo.backends.choice import open_model
 from aimo.backends.protocol import Opening, Sampling, Stop
-from aimo.cli.doctor import _servers as diagnose
 from aimo.config.loader import resolve
 from aimo.errors import UsageError
+from aimo.runtime.diagnosis import check_servers
 from aimo.serving.http import proxy_for, retry_after
 from tests.scripted import Scripted, final
 from tests.scripted_chat import KINDS, Reply, ScriptedChat
@@ -54,7 +54,7 @@ def sent(kind="vLLM", name="model", **cfg):
 )
 def test_doctor_says_what_each_server_gives(kind, facts):
     with ScriptedChat(["Hi"], kind) as server:
-        assert facts in asyncio.run(diagnose(resolve({"base_url": server.url})))
+        assert facts in asyncio.run(check_servers(resolve({"base_url": server.url})))
 
 
 @pytest.mark.parametrize("kind", KINDS)

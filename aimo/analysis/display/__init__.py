@@ -1,1 +1,1 @@
-"""Writes reports, replays, comparisons and sweeps as plain text for a terminal."""
+"""Writes reports, replays, comparisons, simulations and sweeps as plain text for a terminal."""

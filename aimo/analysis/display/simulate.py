@@ -1,4 +1,4 @@
-"""A study as plain text."""
+"""Writes the results of a simulation as plain text."""
 
 from collections.abc import Iterator
 
