@@ -1,1 +1,1 @@
-"""Studies runs without a GPU: simulate, replay, report, compare and view."""
+"""Studies runs without a GPU: report, replay, compare, simulate, view and export."""

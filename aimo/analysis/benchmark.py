@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from aimo.analysis import stats
-from aimo.analysis.runs import samples_only, solvers, uncancelled
-from aimo.analysis.score import RIGHT, Sample
+from aimo.analysis.runs import FAULTS, samples_only, solvers, uncancelled
+from aimo.analysis.score import RIGHT, ScoredProblem
 from aimo.records import Answer, End
 from aimo.trace import Trace
 
@@ -18,7 +18,7 @@ _THINKING = ("thinking", "reasoning_effort")
 
 
 @dataclass(frozen=True)
-class Figures:
+class ScoresAtK:
     average: stats.Estimate
     passed: stats.Estimate
     majority: stats.Estimate
@@ -30,8 +30,8 @@ class Benchmark:
 
     k: int
     forced: int  # how many attempts had their answer forced
-    with_forced: Figures
-    without_forced: Figures  # a forced answer counts as no answer
+    with_forced: ScoresAtK
+    without_forced: ScoresAtK  # a forced answer counts as no answer
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,20 @@ def why_not_comparable(trace: Trace, unfinished: int) -> str:
     return ""
 
 
-def benchmark_of(samples: Sequence[Sample]) -> Benchmark:
-    """Every sample must have the same number of attempts."""
-    forced = sum(attempt.forced for sample in samples for attempt in sample.attempts)
+def benchmark_of(problems: Sequence[ScoredProblem]) -> Benchmark:
+    """Every problem must have the same number of attempts."""
+    forced = sum(attempt.forced for problem in problems for attempt in problem.attempts)
     unforced = [
-        [None if a.forced else answer for a, answer in zip(s.attempts, s.answers, strict=True)]
-        for s in samples
+        [None if a.forced else answer for a, answer in zip(p.attempts, p.answers, strict=True)]
+        for p in problems
     ]
-    figures = _figures([sample.answers for sample in samples])
+    figures = _figures([problem.answers for problem in problems])
     return Benchmark(len(unforced[0]), forced, figures, _figures(unforced) if forced else figures)
 
 
-def _figures(problems: Sequence[Sequence[Answer | None]]) -> Figures:
+def _figures(problems: Sequence[Sequence[Answer | None]]) -> ScoresAtK:
     k = len(problems[0])
-    return Figures(
+    return ScoresAtK(
         average=stats.accuracy([answers.count(RIGHT) / k for answers in problems]),
         passed=stats.accuracy([stats.pass_at(k, answers, RIGHT) for answers in problems]),
         majority=stats.accuracy([stats.majority_at(k, answers, RIGHT) for answers in problems]),
@@ -102,7 +102,7 @@ def conditions_of(trace: Trace) -> Conditions:
     return Conditions(
         cut_off_rate=cut_off.total() / len(attempts) if attempts else None,
         cut_off=dict(cut_off.most_common()),
-        failed=sum(attempt.end in (End.SERVER_ERROR, End.ERROR) for attempt in attempts),
+        failed=sum(attempt.end in FAULTS for attempt in attempts),
         context_tokens=min(contexts) if contexts else settings.get("context_tokens"),
         attempt_tokens=settings.get("attempt_tokens"),
         sampling=sampling,

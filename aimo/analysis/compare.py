@@ -1,10 +1,9 @@
 """Pairs runs by problem. The dataclasses are `aimo compare --json`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from statistics import fmean
 
 from pydantic import JsonValue
 
@@ -12,7 +11,7 @@ from aimo.analysis import stats
 from aimo.analysis.contrast import Contrast, contrast, run_variant
 from aimo.analysis.grading import Pools, joined_pools, with_truths
 from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of, word_diff
-from aimo.analysis.runs import by_problem, key_of, same_statement, seconds_used, share_right
+from aimo.analysis.runs import by_problem, repeat_costs, same_statement, share_right, total_right
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
 from aimo.trace import Header, Trace
@@ -30,7 +29,7 @@ class Flip:
 
 
 @dataclass(frozen=True)
-class Side:
+class RunTotals:
     """One run's totals over the shared problems, for a single repeat."""
 
     right: float | None
@@ -40,7 +39,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingChange:
     name: str
     first: JsonValue
     second: JsonValue
@@ -50,11 +49,11 @@ class Change:
 class Comparison:
     problems: int
     scored: int  # those with a truth that can be graded
-    first: Side
-    second: Side
+    first: RunTotals
+    second: RunTotals
     difference: stats.Difference | None  # in accuracy: the second less the first
     flips: list[Flip]
-    settings: list[Change]
+    settings: list[SettingChange]
     prompts: dict[str, str]  # each prompt that differs, with its changes marked
 
 
@@ -76,8 +75,8 @@ def compare(first: Trace, second: Trace, comparisons: int = 1) -> Comparison:
     return Comparison(
         problems=len(shared),
         scored=len(gains),
-        first=_side(ones, shared),
-        second=_side(others, shared),
+        first=_totals(first, shared),
+        second=_totals(second, shared),
         difference=stats.difference(gains, comparisons) if gains else None,
         flips=flips_among(pairs, pools),
         settings=list(_changes(first.header, second.header)),
@@ -146,24 +145,19 @@ def _aligned(traces: Sequence[Trace]) -> tuple[list[str], list[Trace]]:
     return shared, [replace(t, results=with_truths(t.results, truths)) for t in traces]
 
 
-def _side(groups: Mapping[str, list[Result]], shared: Sequence[str]) -> Side:
-    shares = [share for id in shared if (share := share_right(groups[id])) is not None]
-    seconds = seconds_used([result for group in groups.values() for result in group])
-    return Side(
-        right=sum(shares) if shares else None,
-        tokens=sum(fmean(result.tokens for result in groups[id]) for id in shared),
-        seconds=sum(fmean(seconds[key_of(result)] for result in groups[id]) for id in shared),
-        unpaired=len(groups) - len(shared),
-    )
+def _totals(trace: Trace, shared: Sequence[str]) -> RunTotals:
+    groups, costs = by_problem(trace.results), repeat_costs(trace.results, shared)
+    right = total_right(groups[id] for id in shared)
+    return RunTotals(right, costs["tokens"], costs["seconds"], len(groups) - len(shared))
 
 
-def _changes(first: Header, second: Header) -> Iterator[Change]:
+def _changes(first: Header, second: Header) -> Iterator[SettingChange]:
     before, after = ({**header.settings, "model": header.model} for header in (first, second))
     for name, value in before.items():
         if name in PROMPT_FIELDS and prompts_of(before, name) == prompts_of(after, name):
             continue
         if after.get(name, value) != value:
-            yield Change(name, value, after[name])
+            yield SettingChange(name, value, after[name])
 
 
 def _prompt_changes(first: Header, second: Header) -> Iterator[tuple[str, str]]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any
 
 from aimo.analysis import stats
-from aimo.analysis.runs import by_problem, seconds_used, share_right
+from aimo.analysis.runs import by_problem, repeat_costs, share_right
 from aimo.records import Result
 
 
@@ -56,10 +55,6 @@ def contrast(variants: Sequence[Variant], unit: str = "problems") -> Contrast:
 
 def run_variant(name: str, results: Sequence[Result], settings: Mapping[str, object]) -> Variant:
     """A run's voted accuracy on each problem, and what one repeat cost."""
-    groups, seconds = by_problem(results), seconds_used(results)
-    shares = {id: share_right(group) for id, group in groups.items()}
-    costs = {
-        "tokens": sum(fmean(result.tokens for result in group) for group in groups.values()),
-        "seconds": sum(fmean(seconds[id, r.repeat] for r in group) for id, group in groups.items()),
-    }
-    return Variant(name, {id: s for id, s in shares.items() if s is not None}, costs, {**settings})
+    shares = {id: share_right(group) for id, group in by_problem(results).items()}
+    scores = {id: share for id, share in shares.items() if share is not None}
+    return Variant(name, scores, repeat_costs(results, shares), {**settings})

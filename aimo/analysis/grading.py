@@ -3,7 +3,7 @@
 The grader's kernels start only if a closed form needs a comparison that no trace has recorded.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -44,12 +44,21 @@ def graded(results: Sequence[Result]) -> list[Result]:
 def joined_pools(groups: Mapping[str, Sequence[Result]]) -> Pools:
     """Pools each problem's equal answers over all its results, which each pooled only their own."""
     mixed = {id: group for id, group in groups.items() if any(map(_has_closed_form, group))}
-    pools = {id: _recorded_pools(group) for id, group in mixed.items()}
+    pools = {id: recorded_pools(group) for id, group in mixed.items()}
     several = [id for id, group in mixed.items() if len(group) > 1]
     if several:
         joined = _with_grader(lambda answers, id: _join(answers, mixed[id], pools[id]), several)
         pools.update(zip(several, joined, strict=True))
     return pools
+
+
+def recorded_pools(group: Sequence[Result], *more: Collection[Answer]) -> dict[Answer, Answer]:
+    """Maps each form to the shortest equal one, going by the recorded pools and `more`."""
+    members = {form: {form} for result in group for form in result.forms}
+    for pool in (*more, *(pool for result in group for pool in result.verdict.pools)):
+        merged = set[Answer]().union(*(members.get(form, {form}) for form in pool))
+        members.update(dict.fromkeys(merged, merged))
+    return {form: min(pool, key=_shortest) for form, pool in members.items()}
 
 
 def _has_closed_form(result: Result) -> bool:
@@ -58,15 +67,6 @@ def _has_closed_form(result: Result) -> bool:
 
 def _shortest(form: Answer) -> tuple[int, str]:
     return len(str(form)), repr(form)
-
-
-def _recorded_pools(group: Sequence[Result]) -> dict[Answer, Answer]:
-    """Merges the recorded pools that share a form."""
-    members = {form: {form} for result in group for form in result.forms}
-    for pool in (pool for result in group for pool in result.verdict.pools):
-        merged = set[Answer]().union(*(members.get(form, {form}) for form in pool))
-        members.update(dict.fromkeys(merged, merged))
-    return {form: min(pool, key=_shortest) for form, pool in members.items()}
 
 
 async def _join(

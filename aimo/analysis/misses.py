@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
-from aimo.analysis.runs import Key, digest_transcripts, key_of, own_form, solvers, uncancelled
-from aimo.records import End, Reason, Result
-from aimo.trace import Transcript
+from aimo.analysis.runs import Key, key_of, own_form, solvers, uncancelled
+from aimo.records import AttemptResult, End, Message, Reason, Result
+from aimo.trace import stream_results
 
 _CLOSING_CHARS = 400
 _SEPARATOR = re.compile(r"(?<=\d)(?:,|\{,\}|\\,)(?=\d{3}(?!\d))")
@@ -26,15 +26,20 @@ class MissCause(StrEnum):
 
 
 def causes(run: Path, results: Sequence[Result]) -> dict[Key, MissCause]:
-    missed = [r for r in results if r.right is False]
-    stated = digest_transcripts(run, stated_answers) if any(map(_unanswered, missed)) else {}
-    return {key_of(result): _cause(result, stated.get(key_of(result), {})) for result in missed}
+    """The cause of each miss. The conversations are read only if some attempt has no answer."""
+    missed = {key_of(result): result for result in results if result.right is False}
+    stated = {
+        key_of(result): {n for each in _unanswered(result) for n in _stated(each.messages)}
+        for result in (stream_results(run) if any(map(_unanswered, missed.values())) else ())
+        if key_of(result) in missed
+    }
+    return {key: _cause(result, stated.get(key, set())) for key, result in missed.items()}
 
 
-def stated_answers(transcript: Transcript) -> set[int]:
+def _stated(messages: Sequence[Message]) -> set[int]:
     """The integers that an attempt's closing words seem to give as its answer, boxed or not."""
-    finals = [message for message in transcript.messages if message.kind == "final"]
-    thoughts = [m for m in transcript.messages if m.kind == "reasoning" and m.tokens]
+    finals = [message for message in messages if message.kind == "final"]
+    thoughts = [message for message in messages if message.kind == "reasoning" and message.tokens]
     found = set()
     for message in finals + thoughts[-1:]:
         closing = _SEPARATOR.sub("", message.text[-_CLOSING_CHARS:])
@@ -44,15 +49,14 @@ def stated_answers(transcript: Transcript) -> set[int]:
     return set(map(int, found))
 
 
-def _unanswered(result: Result) -> list[int]:
-    return [attempt.index for attempt in uncancelled([result]) if attempt.answer is None]
+def _unanswered(result: Result) -> list[AttemptResult]:
+    return [attempt for attempt in uncancelled([result]) if attempt.answer is None]
 
 
-def _cause(result: Result, stated: dict[int, set[int]]) -> MissCause:
-    truth = result.problem.truth
+def _cause(result: Result, stated: set[int]) -> MissCause:
     if any(result.is_right(own_form(attempt)) and attempt.weight for attempt in result.attempts):
         return MissCause.OUTVOTED
-    if any(truth in stated.get(index, ()) for index in _unanswered(result)):
+    if result.problem.truth in stated:
         return MissCause.NOT_EXTRACTED
     overdue = result.verdict.reason == Reason.DEADLINE
     late = {End.DEADLINE, End.CANCELLED} if overdue else {End.DEADLINE}

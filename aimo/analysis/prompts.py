@@ -13,9 +13,9 @@ _CONTEXT_WORDS = 5
 
 def prompts_of(settings: Mapping[str, object], field: str) -> list[str]:
     """The field's prompts in their order of rotation, with the placeholders filled in."""
-    answers: IntegerFormat | MathFormat = IntegerFormat(*CONTEST_RANGE)
+    answers: IntegerFormat | type[MathFormat] = IntegerFormat(*CONTEST_RANGE)
     if settings.get("answers") == "math":
-        answers = MathFormat.__new__(MathFormat)  # only its wording is needed, not a grader
+        answers = MathFormat
     elif isinstance(limits := settings.get("answer_range"), list | tuple):
         answers = IntegerFormat(*limits)
     given = settings.get(field) or ""

@@ -8,9 +8,9 @@ from aimo.analysis import stats
 from aimo.analysis.compare import Flip, flips_among, pair_up
 from aimo.analysis.contrast import contrast, run_variant
 from aimo.analysis.grading import Pools, graded, joined_pools
-from aimo.analysis.rerun import Ending, Lack, rerun
-from aimo.analysis.rules import PLAN_FIELDS, STAND_INS, Rule, changed_fields
-from aimo.analysis.runs import by_problem, key_of, samples_only, share_right, solvers
+from aimo.analysis.rules import POLICY_FIELDS, STAND_INS, Rule, changed_fields
+from aimo.analysis.runs import by_problem, key_of, samples_only, solvers, total_right
+from aimo.analysis.stop_replay import Ending, Missing, replay_stopping
 from aimo.analysis.sweep import Point, Sweep, legend
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
@@ -22,7 +22,7 @@ from aimo.voting.vote import Voter
 class Shortfall:
     id: str
     repeat: int
-    lacks: Lack
+    lacks: Missing
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ def replay(trace: Trace, rules: Sequence[Rule]) -> Replay:
     return Replay(
         problems=len(groups),
         scored=sum(group[0].scored for group in groups.values()),
-        right=_right(groups),
+        right=total_right(groups.values()),
         tokens=sum(result.tokens for result in trace.results),
         caveats=list(_caveats(trace.header, rules)),
-        rules=[_judge(trace, rule, pools) for rule in rules],
+        rules=[_against_run(trace, rule, pools) for rule in rules],
     )
 
 
@@ -86,12 +86,7 @@ def _caveats(header: Header, rules: Sequence[Rule]) -> Iterator[str]:
 
 
 def _stops_as_run(header: Header, rule: Rule) -> bool:
-    return (changed_fields(header, rule.settings) - rule.stand_ins).isdisjoint(PLAN_FIELDS)
-
-
-def _right(groups: dict[str, list[Result]]) -> float | None:
-    shares = [share for share in map(share_right, groups.values()) if share is not None]
-    return sum(shares) if shares else None
+    return (changed_fields(header, rule.settings) - rule.stand_ins).isdisjoint(POLICY_FIELDS)
 
 
 def _replayed(trace: Trace, rule: Rule) -> tuple[list[Result], list[Shortfall]]:
@@ -99,12 +94,14 @@ def _replayed(trace: Trace, rule: Rule) -> tuple[list[Result], list[Shortfall]]:
     if not trace.results:
         raise UsageError("The run has finished no problem yet.")
     # Under the run's own stop rule, the attempts that it waited for are known exactly.
-    reruns = {} if _stops_as_run(trace.header, rule) else dict(rerun(trace, rule.settings))
+    endings = (
+        {} if _stops_as_run(trace.header, rule) else dict(replay_stopping(trace, rule.settings))
+    )
     voters: dict[int, Voter] = defaultdict(lambda: Voter(rule.settings))
     results, shortfalls = [], []
     for result in trace.results:
         problem = result.problem
-        attempts, lack = reruns.get(key_of(result)) or Ending(solvers([result]), None)
+        attempts, lack = endings.get(key_of(result)) or Ending(solvers([result]), None)
         if lack:
             shortfalls.append(Shortfall(problem.id, result.repeat, lack))
         verdict = voters[result.repeat].decide(problem.text, attempts)
@@ -116,14 +113,14 @@ def _replayed(trace: Trace, rule: Rule) -> tuple[list[Result], list[Shortfall]]:
     return [regraded.get(key_of(result), result) for result in results], shortfalls
 
 
-def _judge(trace: Trace, rule: Rule, pools: Pools) -> Replayed:
+def _against_run(trace: Trace, rule: Rule, pools: Pools) -> Replayed:
     results, shortfalls = _replayed(trace, rule)
     before, after = by_problem(trace.results), by_problem(results)
     pairs = [pair_up(group, after[id]) for id, group in before.items()]
     gains = [pair.gain for pair in pairs if pair.gain is not None]
     return Replayed(
         rule=rule.name,
-        right=_right(after),
+        right=total_right(after.values()),
         tokens=sum(result.tokens for result in results),
         difference=stats.difference(gains) if gains else None,
         flips=flips_among(pairs, pools),

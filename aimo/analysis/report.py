@@ -15,10 +15,10 @@ from aimo.analysis.benchmark import (
     why_not_comparable,
 )
 from aimo.analysis.contrast import Contrast
+from aimo.analysis.decode_speed import DecodeSpeed, decode_speeds
 from aimo.analysis.misses import MissCause, causes
-from aimo.analysis.pace import Pace, pace_of
-from aimo.analysis.runs import begun, by_problem, key_of, solvers, uncancelled
-from aimo.analysis.score import Score, samples_of, score_of
+from aimo.analysis.runs import by_problem, key_of, solvers, uncancelled, with_unfinished
+from aimo.analysis.score import Score, score_of, scored_problems
 from aimo.analysis.splits import splits_of
 from aimo.records import Answer, Candidate, Result
 from aimo.trace import Trace
@@ -68,7 +68,7 @@ class Report:
     python_timeouts: int
     cache_hit_rate: float | None
     preemptions: int | None
-    pace: list[Pace]  # by the number of attempts that ran at once
+    pace: list[DecodeSpeed]  # by the number of attempts that ran at once
     misses: dict[str, int]
     outcomes: list[Outcome]
 
@@ -76,10 +76,10 @@ class Report:
 def build_report(run: Path, trace: Trace) -> Report:
     results = trace.results
     groups = by_problem(results)
-    samples = samples_of(groups)
+    scored = scored_problems(groups)
     unfinished = max(len(trace.unfinished), _planned(trace) - len(results))
     not_comparable = why_not_comparable(trace, unfinished)
-    work = begun(trace)
+    work = with_unfinished(trace)
     attempts = [attempt for result in work for attempt in result.attempts]
     finished = uncancelled(work)
     missed = causes(run, results)
@@ -90,12 +90,12 @@ def build_report(run: Path, trace: Trace) -> Report:
         finished=len(results),
         unfinished=unfinished,
         seconds=max((result.ended for result in work), default=0.0),
-        score=score_of(samples) if samples else None,
+        score=score_of(scored) if scored else None,
         ungraded=[id for id, group in groups.items() if not group[0].grade.gradable],
-        benchmark=benchmark_of(samples) if samples and not not_comparable else None,
+        benchmark=benchmark_of(scored) if scored and not not_comparable else None,
         not_comparable=not_comparable,
         conditions=conditions_of(trace),
-        splits=splits_of(trace.header, samples),
+        splits=splits_of(trace.header, scored),
         no_answer_rate=stats.mean_of(attempt.answer is None for attempt in finished),
         ends=dict(Counter(attempt.end.value for attempt in solvers(work)).most_common()),
         tokens=sum(attempt.tokens for attempt in attempts),
@@ -106,7 +106,7 @@ def build_report(run: Path, trace: Trace) -> Report:
         python_timeouts=sum(attempt.python_timeouts for attempt in attempts),
         cache_hit_rate=sum(c.cache_hits for c in trace.counters) / queries if queries else None,
         preemptions=sum(c.preemptions for c in trace.counters) if trace.counters else None,
-        pace=pace_of(trace),
+        pace=decode_speeds(trace),
         misses=dict(Counter(cause.value for cause in missed.values()).most_common()),
         outcomes=[_outcome(r, missed.get(key_of(r))) for group in groups.values() for r in group],
     )

@@ -18,7 +18,7 @@ from aimo.trace import Header
 # Every other setting changes the attempts themselves, or their deadlines.
 FIELDS = ("vote", "confidence", "stop", "early_stop", "attempts", "max_attempts")
 # A budget is followed in part: in how many attempts it starts, but not in its deadlines.
-PLAN_FIELDS = ("stop", "early_stop", "attempts", "max_attempts", "budget")
+POLICY_FIELDS = ("stop", "early_stop", "attempts", "max_attempts", "budget")
 # A trace holds only the names of a user's functions, so these take their places.
 STAND_INS = {"vote": "bounded", "stop": "never", "method": "sample", "preload": ""}
 
@@ -104,13 +104,15 @@ def _preset(own: Settings, name: str) -> Settings:
 
 def _preset_changes(own: Settings, name: str) -> dict[str, object]:
     before = PRESETS[own.preset].settings if own.preset in PRESETS else {}
-    names = {*FIELDS, *PLAN_FIELDS, *PRESETS[name].settings, *before}
+    names = {*FIELDS, *POLICY_FIELDS, *PRESETS[name].settings, *before}
     return {field: value for field, value in _preset(own, name) if field in names}
 
 
 def _rule(name: str, header: Header, changes: Mapping[str, object]) -> Rule:
     own = own_settings(header)
-    settings = own.model_copy(update={k: changes[k] for k in FIELDS + PLAN_FIELDS if k in changes})
+    settings = own.model_copy(
+        update={k: changes[k] for k in FIELDS + POLICY_FIELDS if k in changes}
+    )
     if "max_attempts" not in changes:
         settings = widened(own, settings)
     changed = changed_fields(header, own.model_copy(update=changes)) & changes.keys()

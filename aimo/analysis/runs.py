@@ -1,24 +1,22 @@
-"""Ways to slice a recorded run, shared by the commands that study one."""
+"""Selects, groups and totals a recorded run's results, for the commands that study one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import TypeVar
 
 from aimo.config.registry import METHODS
 from aimo.records import SOLVER, Answer, AttemptResult, End, Result, Verdict
-from aimo.trace import Header, Started, Trace, Transcript, read_events
+from aimo.trace import Header, Trace
 
 Key = tuple[str, int]  # a problem's id, and the repeat
-_T = TypeVar("_T")
+FAULTS = (End.SERVER_ERROR, End.ERROR)  # the ends that are no fault of the model's
 
 
 def key_of(result: Result) -> Key:
     return result.problem.id, result.repeat
 
 
-def begun(trace: Trace) -> list[Result]:
+def with_unfinished(trace: Trace) -> list[Result]:
     """The results, and then each unfinished problem as far as it has come, with no answer.
 
     A run's tokens, calls and time are totals over these. The problem that began last has lasted
@@ -37,6 +35,12 @@ def begun(trace: Trace) -> list[Result]:
 def share_right(repeats: Sequence[Result]) -> float | None:
     """The share of one problem's repeats that are right, or None if it is not scored."""
     return fmean(bool(result.right) for result in repeats) if repeats[0].scored else None
+
+
+def total_right(groups: Iterable[Sequence[Result]]) -> float | None:
+    """How many of these problems one repeat gets right, or None if none is scored."""
+    shares = [share for share in map(share_right, groups) if share is not None]
+    return sum(shares) if shares else None
 
 
 def own_form(attempt: AttemptResult) -> Answer | None:
@@ -78,15 +82,14 @@ def seconds_used(results: Sequence[Result]) -> dict[Key, float]:
     return {key_of(r): used_by[r.ended] - used_by[r.started] for r in results}
 
 
-def digest_transcripts(run: Path, digest: Callable[[Transcript], _T]) -> dict[Key, dict[int, _T]]:
-    """Maps each attempt to `digest` of its transcript, so that no transcript stays in memory."""
-    found: dict[Key, dict[int, _T]] = {}
-    for event in read_events(run, transcripts=True):
-        if isinstance(event, Started):
-            found[event.problem.id, event.repeat] = {}
-        elif isinstance(event, Transcript) and (event.id, event.repeat) in found:
-            found[event.id, event.repeat][event.index] = digest(event)
-    return found
+def repeat_costs(results: Sequence[Result], ids: Iterable[str]) -> dict[str, float]:
+    """The tokens and seconds that one repeat of these problems took, in a run of `results`."""
+    everything, seconds = by_problem(results), seconds_used(results)
+    groups = [everything[id] for id in ids]
+    return {
+        "tokens": sum(fmean(result.tokens for result in group) for group in groups),
+        "seconds": sum(fmean(seconds[key_of(result)] for result in group) for group in groups),
+    }
 
 
 def samples_only(header: Header) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median_high
-from typing import Self
 
 from aimo.analysis import stats
 from aimo.analysis.grading import joined_pools
@@ -11,7 +10,7 @@ from aimo.analysis.runs import own_form, solvers, uncancelled
 from aimo.records import Answer, AttemptResult, Result
 from aimo.voting.ballot import ENTROPY_FIELDS
 
-RIGHT = ""  # stands for every right answer in a `Sample`; no real answer is empty
+RIGHT = ""  # stands for every right answer in a `ScoredProblem`; no real answer is empty
 _KS = (1, 2, 4, 8, 16, 32)
 
 
@@ -47,21 +46,12 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ScoredProblem:
     """One scored problem, with the solvers of all its repeats that were not cancelled."""
 
     results: Sequence[Result]
     attempts: list[AttemptResult]
     answers: list[Answer | None]  # of each attempt: RIGHT, or the form that stands for its pool
-
-    @classmethod
-    def of(cls, results: Sequence[Result], pools: Mapping[Answer, Answer]) -> Self:
-        answers: list[Answer | None] = []
-        for result in results:
-            for form in map(own_form, uncancelled([result])):
-                pooled = None if form is None else pools.get(form, form)
-                answers.append(RIGHT if result.is_right(form) else pooled)
-        return cls(results, uncancelled(results), answers)
 
     @property
     def wrong(self) -> list[Answer]:
@@ -81,30 +71,36 @@ class Sample:
         return stats.auc(values[True], values[False])
 
 
-def samples_of(groups: Mapping[str, Sequence[Result]]) -> list[Sample]:
-    """A sample for each problem that is scored."""
+def scored_problems(groups: Mapping[str, Sequence[Result]]) -> list[ScoredProblem]:
     scored = {id: group for id, group in groups.items() if group[0].scored}
-    pools = joined_pools(scored)
-    return [Sample.of(group, pools.get(id, {})) for id, group in scored.items()]
+    pools, problems = joined_pools(scored), []
+    for id, results in scored.items():
+        answers: list[Answer | None] = []
+        for result in results:
+            for form in map(own_form, uncancelled([result])):
+                pooled = None if form is None else pools.get(id, {}).get(form, form)
+                answers.append(RIGHT if result.is_right(form) else pooled)
+        problems.append(ScoredProblem(results, uncancelled(results), answers))
+    return problems
 
 
-def score_of(samples: Sequence[Sample]) -> Score:
-    marks = [[bool(result.right) for result in sample.results] for sample in samples]
+def score_of(problems: Sequence[ScoredProblem]) -> Score:
+    marks = [[bool(result.right) for result in problem.results] for problem in problems]
     shares = [fmean(repeats) for repeats in marks]
     return Score(
-        problems=len(samples),
+        problems=len(problems),
         right=sum(shares),
         accuracy=stats.accuracy(shares),
         two_runs=_two_runs([repeats for repeats in marks if len(repeats) > 1]),
-        at_k=_at_k(samples),
-        pass_1_low=stats.mean_of(sample.pass_1(cancelled_right=False) for sample in samples),
-        pass_1_high=stats.mean_of(sample.pass_1(cancelled_right=True) for sample in samples),
-        wrong_agreement=stats.mean_of(stats.agreement(sample.wrong) for sample in samples),
+        at_k=_at_k(problems),
+        pass_1_low=stats.mean_of(problem.pass_1(cancelled_right=False) for problem in problems),
+        pass_1_high=stats.mean_of(problem.pass_1(cancelled_right=True) for problem in problems),
+        wrong_agreement=stats.mean_of(stats.agreement(problem.wrong) for problem in problems),
         entropy_auc={
-            name: stats.mean_of(sample.auc(field) for sample in samples)
+            name: stats.mean_of(problem.auc(field) for problem in problems)
             for name, field in ENTROPY_FIELDS.items()
         },
-        mixed_problems=sum(RIGHT in sample.answers and bool(sample.wrong) for sample in samples),
+        mixed_problems=sum(RIGHT in each.answers and bool(each.wrong) for each in problems),
     )
 
 
@@ -114,15 +110,15 @@ def _two_runs(marks: Sequence[Sequence[bool]]) -> TwoRuns | None:
     return TwoRuns(len(marks), sum(fmean(each[:2]) for each in marks), sum(map(fmean, marks)))
 
 
-def _at_k(samples: Sequence[Sample]) -> list[AtK]:
+def _at_k(problems: Sequence[ScoredProblem]) -> list[AtK]:
     """Goes up to the largest k that at least half of the problems reached."""
-    most = median_high(len(sample.answers) for sample in samples)
+    most = median_high(len(problem.answers) for problem in problems)
     return [
         AtK(
             k,
-            passed=fmean(stats.pass_at(k, sample.answers, RIGHT) for sample in samples),
-            majority=fmean(stats.majority_at(k, sample.answers, RIGHT) for sample in samples),
-            short=sum(len(sample.answers) < k for sample in samples),
+            passed=fmean(stats.pass_at(k, problem.answers, RIGHT) for problem in problems),
+            majority=fmean(stats.majority_at(k, problem.answers, RIGHT) for problem in problems),
+            short=sum(len(problem.answers) < k for problem in problems),
         )
         for k in sorted({min(k, most) for k in (*_KS, most)} - {0})
     ]

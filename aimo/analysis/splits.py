@@ -6,22 +6,22 @@ from statistics import fmean, median
 from aimo.analysis.contrast import Contrast, Variant, contrast
 from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of
 from aimo.analysis.runs import samples_only
-from aimo.analysis.score import RIGHT, Sample
+from aimo.analysis.score import RIGHT, ScoredProblem
 from aimo.records import AttemptResult
 from aimo.trace import Header
 
 _MOST_VALUES = 16  # a method may give every attempt a temperature of its own
 
 
-def splits_of(header: Header, samples: Sequence[Sample]) -> dict[str, Contrast]:
+def splits_of(header: Header, problems: Sequence[ScoredProblem]) -> dict[str, Contrast]:
     """A table for each setting that took several values, over the solvers that came to an end."""
     splits = {}
     for field, value_of in _rotating(header):
         marks: dict[str | float, dict[str, list[bool]]] = {}
         tokens: dict[str | float, list[int]] = {}
-        for sample in samples:
-            id = sample.results[0].problem.id
-            for attempt, answer in zip(sample.attempts, sample.answers, strict=True):
+        for problem in problems:
+            id = problem.results[0].problem.id
+            for attempt, answer in zip(problem.attempts, problem.answers, strict=True):
                 value = value_of(attempt)
                 marks.setdefault(value, {}).setdefault(id, []).append(answer == RIGHT)
                 tokens.setdefault(value, []).append(attempt.tokens)

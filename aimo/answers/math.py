@@ -32,14 +32,8 @@ class Comparer(Protocol):
 class MathFormat:
     comparer: Comparer
     box_tokens = 256
-
-    @property
-    def description(self) -> str:
-        return "an exact value or expression in its simplest form"
-
-    @property
-    def instruction(self) -> str:
-        return f"Give the answer as {self.description}, and several answers as one list."
+    description = "an exact value or expression in its simplest form"
+    instruction = f"Give the answer as {description}, and several answers as one list."
 
     def read(self, latex: str) -> Answer | None:
         return read_math(latex)

@@ -21,7 +21,7 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Try another vote or stop rule on a run's attempts, or all of them."""
-    from aimo.analysis.display.parts import sweep_text
+    from aimo.analysis.display.formatting import sweep_text
     from aimo.analysis.display.replay import replay_text
     from aimo.analysis.replay import replay, replay_sweep
     from aimo.analysis.rules import chosen_rule, every_rule

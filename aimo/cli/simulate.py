@@ -60,7 +60,7 @@ def simulate(
     trial = Trial(runs, seed, machine, Allowances(final_tokens, forced))
     flags = {"preset": preset, "mode": mode, "profile": "h100"}
     if sweeps:
-        from aimo.analysis.display.parts import sweep_text
+        from aimo.analysis.display.formatting import sweep_text
         from aimo.analysis.sweep_simulation import simulate_sweep
 
         swept = simulate_sweep(pool, sweep_from(sweeps, config, assignments, **flags), trial)

@@ -139,7 +139,7 @@ def _sweep(
     hidden: list[Path],
     as_json: bool,
 ) -> None:
-    from aimo.analysis.display.parts import sweep_text
+    from aimo.analysis.display.formatting import sweep_text
     from aimo.analysis.sweep_solver import SweepSolver
     from aimo.runtime.progress import show
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimo import Solver
-from aimo.analysis.pace import pace_by_width
+from aimo.analysis.decode_speed import speeds_by_width
 from aimo.analysis.simulate.contest import Allowances, Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.machine import H100, Machine
@@ -45,7 +45,7 @@ def recorded_on(machine, mode="batch"):
 @pytest.mark.parametrize(("mode", "widest"), [("contest", 8), ("batch", 32)])
 @pytest.mark.parametrize("machine", [PLAIN, CPU], ids=["GPU", "CPU"])
 def test_the_speed_at_each_width_is_recovered_from_the_attempts(machine, mode, widest):
-    paces = pace_by_width(a for result in recorded_on(machine, mode) for a in result.attempts)
+    paces = speeds_by_width(a for result in recorded_on(machine, mode) for a in result.attempts)
     assert (paces[0].width, paces[-1].width) == (1, widest)
     for pace in paces:
         expected = pace.width / machine.step_seconds(pace.width)
@@ -58,7 +58,7 @@ def test_any_attempts_give_a_finite_speed_or_none(spans):
         AttemptResult(0, End.ANSWERED, 7, tokens, started=start, ended=start + seconds / 10)
         for start, seconds, tokens in spans
     ]
-    paces = pace_by_width(attempts)
+    paces = speeds_by_width(attempts)
     assert bool(paces) == any(seconds and tokens for _, seconds, tokens in spans)
     assert all(0 < pace.tokens_a_second < float("inf") for pace in paces)
 

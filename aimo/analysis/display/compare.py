@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aimo.analysis.compare import Comparison, Comparisons, Flip
-from aimo.analysis.display.parts import (
+from aimo.analysis.display.formatting import (
     clipped,
     contrast_text,
     few,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aimo.analysis.benchmark import Conditions
-from aimo.analysis.display.parts import (
+from aimo.analysis.display.formatting import (
     Row,
     clipped,
     contrast_text,
@@ -125,8 +125,8 @@ def _cost_facts(report: Report) -> Iterator[Row]:
     yield "Python", f"{report.python_calls:,} calls; {failures}"
     engine = f"{percent(report.cache_hit_rate)} prefix-cache hits, {report.preemptions} preemptions"
     yield "Engine", "gave no counters" if report.preemptions is None else engine
-    if paces := [pace for pace in report.pace if pace.measured]:
-        speeds = ", ".join(f"{pace.tokens_a_second:,.0f} at {pace.width}" for pace in paces)
+    if measured := [speed for speed in report.pace if speed.measured]:
+        speeds = ", ".join(f"{each.tokens_a_second:,.0f} at {each.width}" for each in measured)
         yield "Speed", f"tokens a second, by attempts at once: {speeds}"
 
 

@@ -47,7 +47,7 @@ class _RunningAttempt:
 @dataclass(slots=True, eq=False)
 class _OpenProblem:
     entry: Entry
-    plan: Policy
+    policy: Policy
     started: float
     until: float = inf
     finished: list[AttemptResult] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Contest:
         self._batch_mode = settings.mode == "batch"
         self._clock = settings.notebook_limit
         self._max_tokens = min(settings.context_tokens, settings.attempt_tokens or inf)
-        self._schedule = Scheduler(settings, gpu.machine.kv_tokens)
+        self._scheduler = Scheduler(settings, gpu.machine.kv_tokens)
         self._voter = Voter(settings)
         self._open: list[_OpenProblem] = []
         self._owners: dict[Job, _OpenProblem] = {}
@@ -77,10 +77,10 @@ class Contest:
         gpu, waiting = self._gpu, list(reversed(entries))
         while True:
             while waiting and self._admits():
-                left = len(waiting) + len(self._open)
+                left, time_left = len(waiting) + len(self._open), self._clock - gpu.now
                 entry = waiting.pop()
-                plan = self._schedule.plan(entry.problem.text, gpu.now, self._clock - gpu.now, left)
-                self._open.append(_OpenProblem(entry, plan, gpu.now))
+                policy = self._scheduler.plan(entry.problem.text, gpu.now, time_left, left)
+                self._open.append(_OpenProblem(entry, policy, gpu.now))
                 self._apply_policy(self._open[-1])
             if not self._open:
                 return self._results
@@ -96,12 +96,12 @@ class Contest:
     def _admits(self) -> bool:
         if self._open and not self._batch_mode:
             return False  # a shortcut: contest mode has one problem open at a time
-        return self._schedule.admits(list(map(self._gpu.context, self._owners)), len(self._open))
+        return self._scheduler.admits(list(map(self._gpu.context, self._owners)), len(self._open))
 
     def _apply_policy(self, problem: _OpenProblem) -> None:
         gpu = self._gpu
         tokens = [int(gpu.context(job) * run.sampled) for job, run in problem.running.items()]
-        decision = problem.plan.decide(gpu.now, problem.finished, tokens)
+        decision = problem.policy.decide(gpu.now, problem.finished, tokens)
         if decision.stop:
             self._close(problem, decision.stop)
             return
@@ -164,6 +164,6 @@ class Contest:
         stated, attempts = problem.entry.problem, tuple(problem.finished)
         vote = self._voter.decide(stated.text, attempts)
         self._voter.learn(stated.text, attempts)
-        self._schedule.learn(attempts)
+        self._scheduler.learn(attempts)
         verdict = Verdict(vote.answer, vote.tally, reason, vote.unsure)
         self._results.append(Result(stated, 0, verdict, attempts, problem.started, self._gpu.now))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from aimo.analysis.pace import pace_of
+from aimo.analysis.decode_speed import decode_speeds
 from aimo.analysis.rules import own_settings
 from aimo.config.loader import widened
 from aimo.config.presets import PRESETS
@@ -36,7 +36,7 @@ class Machine:
     @classmethod
     def measured(cls, trace: Trace) -> Self | None:
         """The machine that made a run, if its attempts were timed."""
-        if not (paces := pace_of(trace)):
+        if not (speeds := decode_speeds(trace)):
             return None
         header, own = trace.header, own_settings(trace.header)
         held = next(reversed(trace.limits.values()), None)
@@ -48,11 +48,11 @@ class Machine:
         usual = profile.settings | known
         return cls(
             name=f"the machine that ran {header.model}",
-            widths=tuple(pace.width for pace in paces),
-            step_ms=tuple(1000 * pace.width / pace.tokens_a_second for pace in paces),
+            widths=tuple(speed.width for speed in speeds),
+            step_ms=tuple(1000 * speed.width / speed.tokens_a_second for speed in speeds),
             context_seconds=0,  # the measured steps include the context and the calls
             call_tokens=0,
-            prefill_tokens_a_second=_PREFILL_TOKENS_A_STEP * paces[0].tokens_a_second,
+            prefill_tokens_a_second=_PREFILL_TOKENS_A_STEP * speeds[0].tokens_a_second,
             kv_tokens=held.kv_tokens if held else own.kv_cache_tokens,
             startup=header.startup if header.problems else first,
             limits={

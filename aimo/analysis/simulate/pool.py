@@ -7,14 +7,15 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
+from aimo.analysis.grading import recorded_pools
+from aimo.analysis.runs import FAULTS, solvers
 from aimo.analysis.simulate.machine import Machine
 from aimo.answers.integer import IntegerFormat
 from aimo.errors import UsageError
-from aimo.records import SOLVER, Answer, AttemptResult, End, Problem, Result
+from aimo.records import Answer, AttemptResult, End, Problem, Result
 from aimo.trace import read_trace
 
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
-_FAULTS = (End.SERVER_ERROR, End.ERROR)
 _Count = Annotated[int, Field(ge=0, le=10**9)]
 
 
@@ -41,43 +42,38 @@ class _Line(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
     python_calls: _Count | None = None
 
 
-class _EqualForms:
-    """Gives equal answers one name, though each repeat and run named its own groups of them."""
-
-    def __init__(self) -> None:
-        self._groups: dict[Problem, list[set[Answer]]] = {}
-
-    def learn(self, result: Result) -> None:
-        groups = self._groups.setdefault(result.problem, [])
-        right = {form for form in (*result.forms, result.problem.truth) if form is not None}
-        for forms in ({*filter(result.is_right, right)}, *map(set, result.verdict.pools)):
-            merged = forms.union(*(group for group in groups if group & forms))
-            groups[:] = [*(group for group in groups if not group & forms), merged]
-
-    def named(self, problem: Problem, attempt: AttemptResult) -> AttemptResult:
-        """The attempt with its group's name as its answer. The right answers' name is the truth."""
-        for group in self._groups.get(problem, ()):
-            if attempt.answer in group:
-                name = problem.truth if problem.truth in group else min(group, key=str)
-                return replace(attempt, answer=name)
-        return attempt
-
-
 def read_pool(paths: Sequence[Path]) -> Pool:
     """Read pool files and runs, and group their attempts by problem."""
     found: dict[Problem, list[AttemptResult]] = {}
-    pool, forms = Pool([]), _EqualForms()
+    results: dict[Problem, list[Result]] = {}
+    pool = Pool([])
     for path in paths:
         if not path.exists():
             raise UsageError(f"There is no pool file or run at {path}.")
-        pairs = list(_from_run(path, pool, forms) if _is_run(path) else _from_file(path))
+        pairs = list(_from_run(path, pool, results) if _is_run(path) else _from_file(path))
         if not pairs:
             raise UsageError(f"{path} holds no finished attempt at a problem with a known answer.")
         for problem, attempt in pairs:
             found.setdefault(problem, []).append(attempt)
     for problem, attempts in found.items():
-        pool.problems.append(Recorded(problem, [forms.named(problem, a) for a in attempts]))
+        if problem in results:
+            attempts = _with_one_form_each(attempts, results[problem])
+        pool.problems.append(Recorded(problem, attempts))
     return pool
+
+
+def _with_one_form_each(
+    attempts: list[AttemptResult], results: Sequence[Result]
+) -> list[AttemptResult]:
+    """Writes equal answers alike across repeats and runs, and the right ones as the truth."""
+    truth = results[0].problem.truth
+    assert truth is not None
+    right = {truth, *(form for r in results for form in r.forms if r.is_right(form))}
+    pools = recorded_pools(results, right)
+    names: dict[Answer | None, Answer] = {
+        form: truth if name == pools[truth] else name for form, name in pools.items()
+    }
+    return [replace(a, answer=names.get(a.answer, a.answer)) for a in attempts]
 
 
 def _is_run(path: Path) -> bool:
@@ -117,19 +113,19 @@ def _from_file(path: Path) -> Iterator[tuple[Problem, AttemptResult]]:
 
 
 def _from_run(
-    path: Path, pool: Pool, forms: _EqualForms
+    path: Path, pool: Pool, results: dict[Problem, list[Result]]
 ) -> Iterator[tuple[Problem, AttemptResult]]:
     trace, notes = read_trace(path), pool.notes
     known = [result for result in trace.results if result.scored]
     pool.machine = pool.machine or (Machine.measured(trace) if known else None)
     for result in known:
-        forms.learn(result)
+        results.setdefault(result.problem, []).append(result)
         pool.closed_forms |= any(IntegerFormat().read(str(form)) != form for form in result.forms)
     pairs = [
         (result.problem, attempt)
         for result in known
-        for attempt in result.attempts
-        if attempt.role == SOLVER and attempt.end not in _FAULTS
+        for attempt in solvers([result])
+        if attempt.end not in FAULTS
     ]
     if unknown := len(trace.results) - len(known):
         notes.append(f"{path}: {unknown} results are left out, as they have no known answer.")

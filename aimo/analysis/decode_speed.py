@@ -11,14 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from aimo.analysis.runs import begun
-from aimo.records import AttemptResult, End
+from aimo.analysis.runs import FAULTS, with_unfinished
+from aimo.records import AttemptResult
 from aimo.scheduling.throughput import CROWDING
 from aimo.trace import Trace
 
 Array = NDArray[np.float64]
 
-_FAULTS = (End.SERVER_ERROR, End.ERROR)
 # How far the slope of log time against log width may be from `CROWDING`, and from its neighbour.
 _SLOPE_DOUBT, _BEND_DOUBT = 0.5, 0.15
 _LEAST_NOISE = 0.01
@@ -27,20 +26,20 @@ _ROUNDS, _SETTLED = 30, 1e-3
 
 
 @dataclass(frozen=True)
-class Pace:
+class DecodeSpeed:
     width: int
     tokens_a_second: float  # of all the attempts together
     seconds: float  # that the run spent near this width
     measured: bool  # whether that was long enough; if not, the speed follows from other widths
 
 
-def pace_of(trace: Trace) -> list[Pace]:
-    return pace_by_width(attempt for result in begun(trace) for attempt in result.attempts)
+def decode_speeds(trace: Trace) -> list[DecodeSpeed]:
+    return speeds_by_width(a for result in with_unfinished(trace) for a in result.attempts)
 
 
-def pace_by_width(attempts: Iterable[AttemptResult]) -> list[Pace]:
+def speeds_by_width(attempts: Iterable[AttemptResult]) -> list[DecodeSpeed]:
     """The speed at widths 1, 2, 4 and so on up to the run's widest. Empty if nothing was timed."""
-    timed = [a for a in attempts if a.ended > a.started and a.end not in _FAULTS]
+    timed = [a for a in attempts if a.ended > a.started and a.end not in FAULTS]
     tokens = np.array([a.tokens for a in timed], dtype=float)
     if not tokens.any():
         return []
@@ -63,7 +62,9 @@ def pace_by_width(attempts: Iterable[AttemptResult]) -> list[Pace]:
 
     steps = _fit(decoded, tokens, np.log(knots))
     return [
-        Pace(width, width / float(step), float(seconds), bool(seconds >= _MEASURED * spans.sum()))
+        DecodeSpeed(
+            width, width / float(step), float(seconds), bool(seconds >= _MEASURED * spans.sum())
+        )
         for width, step, seconds in zip(knots, steps, spans @ shares, strict=True)
     ]
 

@@ -1,4 +1,4 @@
-"""Plays a run's recorded attempts to another stop rule, in the order of their launch."""
+"""Finds where another stop rule would have ended each problem, given its recorded attempts."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from aimo.scheduling.scheduler import Scheduler
 from aimo.trace import Trace
 
 
-class Lack(StrEnum):
+class Missing(StrEnum):
     """The kind of attempt that a rule needs and the record does not have."""
 
     CANCELLED = "cancelled"  # attempts that the run cancelled
@@ -24,10 +24,10 @@ class Lack(StrEnum):
 
 class Ending(NamedTuple):
     attempts: list[AttemptResult]
-    lack: Lack | None
+    lack: Missing | None
 
 
-def rerun(trace: Trace, settings: Settings) -> Iterator[tuple[Key, Ending]]:
+def replay_stopping(trace: Trace, settings: Settings) -> Iterator[tuple[Key, Ending]]:
     """Plays each problem under a new policy, with the throughput and time that the run had then."""
     header = trace.header
     problems = len(header.problems) or settings.problem_count
@@ -35,22 +35,22 @@ def rerun(trace: Trace, settings: Settings) -> Iterator[tuple[Key, Ending]]:
     # The recorded attempts have met their deadlines already, so only the clock's end binds.
     limits = {"base_problem_timeout": clock, "high_problem_timeout": None}
     for repeat in {result.repeat for result in trace.results}:
-        schedule = Scheduler(settings.model_copy(update=limits), settings.kv_cache_tokens)
+        scheduler = Scheduler(settings.model_copy(update=limits), settings.kv_cache_tokens)
         ended = deque(result for result in trace.results if result.repeat == repeat)
         started = sorted(ended, key=lambda result: result.started)
         # Where problems arrive one by one, the clock has run since the notebook's first cell.
         clock_ends = clock + (started[0].started if header.problems else 0)
         for place, result in enumerate(started):
             while ended and ended[0] is not result and ended[0].ended <= result.started:
-                schedule.learn(ended.popleft().attempts)
+                scheduler.learn(ended.popleft().attempts)
             if held := trace.limits.get(key_of(result)):
-                schedule.set_limits(held.batch_size, held.kv_tokens, held.context_tokens)
+                scheduler.set_limits(held.batch_size, held.kv_tokens, held.context_tokens)
             now, left = result.started, max(1, problems - place)
-            plan = schedule.plan(result.problem.text, now, clock_ends - now, left)
-            yield key_of(result), _Rerun(solvers([result]), now).play(plan)
+            policy = scheduler.plan(result.problem.text, now, clock_ends - now, left)
+            yield key_of(result), _ProblemReplay(solvers([result]), now).play(policy)
 
 
-class _Rerun:
+class _ProblemReplay:
     """Gives a policy one problem's recorded attempts in launch order, each as long as it was."""
 
     def __init__(self, recorded: Sequence[AttemptResult], now: float) -> None:
@@ -60,11 +60,11 @@ class _Rerun:
         self._finished: list[AttemptResult] = []
         self._unmade = 0
 
-    def play(self, plan: Policy) -> Ending:
+    def play(self, policy: Policy) -> Ending:
         """Returns the attempts as they stand when the policy stops or the record runs out."""
         while True:
             lengths = [*map(self._tokens, self._running), *[0] * self._unmade]
-            decision = plan.decide(self._now, self._finished, lengths)
+            decision = policy.decide(self._now, self._finished, lengths)
             if decision.stop:
                 break
             for _ in range(decision.launch):
@@ -73,7 +73,7 @@ class _Rerun:
                 break
         cancelled = [attempt for attempt in self._running if attempt.end is End.CANCELLED]
         waited = any(not decision.stop or attempt.ended < self._now for attempt in cancelled)
-        lack = Lack.CANCELLED if waited else Lack.UNMADE if self._unmade else None
+        lack = Missing.CANCELLED if waited else Missing.UNMADE if self._unmade else None
         unfinished: dict[str, Any] = {
             "end": End.CANCELLED,
             "answer": None,
