@@ -7,7 +7,6 @@ problems until those have 12 million tokens. Times, entropies and most answers a
 """
 
 import argparse
-import json
 import os
 import random
 import shutil
@@ -20,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from aimo.config.settings import Settings
-from aimo.records import AttemptResult, End, Message, Problem
+from aimo.records import AttemptResult, End, Problem
 from aimo.trace import (
     CURVE_TOKENS,
     FILE_NAME,
@@ -32,24 +31,13 @@ from aimo.trace import (
     Transcript,
 )
 from aimo.voting.vote import Voter
+from benchmarks.conversations import read_conversations
 from tests.browser import chromium
 
 PROBLEMS = 50
 TOKENS_PER_PROBLEM = 240_000
 TOKENS_PER_SECOND = 200  # so that the run fits the clock
 RUNS = 3
-
-
-def read_conversations(folder):
-    def message(raw):
-        if raw["role"] != "assistant":
-            kind = {"python": "output", "user": "user"}.get(raw["role"], "system")
-            return Message(kind, raw["content"])
-        kind = "code" if raw["recipient"] else "final" if raw["channel"] == "final" else "reasoning"
-        return Message(kind, raw["content"], raw["n_tokens"])
-
-    with (folder / "conversations.jsonl").open(encoding="utf-8") as lines:
-        return [tuple(map(message, json.loads(line)["messages"])) for line in lines]
 
 
 def build(run, conversations, problems, seed=0):
@@ -187,7 +175,8 @@ def main():
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--keep", type=Path, help="a new folder to leave the traces and pages in")
     arguments = parser.parse_args()
-    conversations = read_conversations(arguments.data)
+    recorded = read_conversations(arguments.data / "conversations.jsonl")
+    conversations = [attempt.messages for attempt in recorded]
     with tempfile.TemporaryDirectory() as scratch:
         for scale in arguments.scales:
             folder = (arguments.keep or Path(scratch)).resolve() / f"x{scale}"

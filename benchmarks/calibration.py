@@ -25,7 +25,7 @@ from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.pool import read_pool
 from aimo.config.loader import parse_assignments, resolve
 from aimo.runtime.runner import clock_for
-from benchmarks.simulation import heading, row
+from benchmarks.markdown import heading, row
 from tests.scripted import Scripted, _frame, final, think
 
 RUNS = {

@@ -4,14 +4,12 @@ python -m benchmarks.flaws DATA/conversations.jsonl
 """
 
 import argparse
-import json
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from aimo.methods.amo.flaws import REGISTRY, Flaw, flaws_in, says
-from aimo.records import Message
 from aimo.text import table
+from benchmarks.conversations import read_conversations
 
 # The plain forms of some patterns, to show why the registry has narrower ones.
 REJECTED = [
@@ -25,35 +23,10 @@ REJECTED = [
 ]
 
 
-@dataclass(frozen=True)
-class Recorded:
-    right: bool
-    messages: list[Message]
-
-
-def read(path: Path) -> list[Recorded]:
-    rows = map(json.loads, path.read_text("utf-8").splitlines())
-    return [
-        Recorded(row["answer"] == row["truth"], [_message(each) for each in row["messages"]])
-        for row in rows
-    ]
-
-
-def _message(recorded: dict) -> Message:
-    text = recorded["content"]
-    if recorded["header"].startswith("python"):
-        return Message("output", text, status="timeout" if "[TIMEOUT]" in text else "")
-    if recorded["role"] != "assistant":
-        return Message("user", text)
-    if recorded["recipient"]:
-        return Message("code", text)
-    return Message("final" if recorded["channel"] == "final" else "reasoning", text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("conversations", type=Path)
-    attempts = read(parser.parse_args().conversations)
+    attempts = read_conversations(parser.parse_args().conversations)
     groups = [[each for each in attempts if each.right is right] for right in (True, False)]
     rows = [("pattern", f"of {len(groups[0])} right", f"of {len(groups[1])} wrong")]
     choices = {flaw.name: [flaw] for flaw in REGISTRY} | {"any of these": REGISTRY}

@@ -16,6 +16,7 @@ from aimo.config.settings import Settings
 from aimo.sandbox.kernel import Cell
 from aimo.sandbox.output import CUT
 from aimo.sandbox.pool import KernelPool
+from benchmarks.conversations import read_conversations
 
 SAME = "same output"
 _ERROR = re.compile(r"^[\w.]*?(\w*(?:Error|Exception|Interrupt))\b", re.MULTILINE)
@@ -24,32 +25,31 @@ _ADDRESS = re.compile("0x[0-9a-f]{8,}")
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedCell:
     code: str
     output: str
 
 
 @dataclass(frozen=True)
-class Replayed:
-    recorded: Recorded
+class ReplayedCell:
+    recorded: RecordedCell
     cell: Cell
     kind: str
 
 
-def read(path: Path) -> list[list[Recorded]]:
+def read(path: Path) -> list[list[RecordedCell]]:
     """The cells of each conversation."""
-    with path.open(encoding="utf-8") as lines:
-        return [
-            [
-                Recorded(call["content"], reply["content"])
-                for call, reply in pairwise(json.loads(line)["messages"])
-                if call["recipient"] == reply["role"] == "python"
-            ]
-            for line in lines
+    return [
+        [
+            RecordedCell(code.text, output.text)
+            for code, output in pairwise(attempt.messages)
+            if (code.kind, output.kind) == ("code", "output")
         ]
+        for attempt in read_conversations(path)
+    ]
 
 
-def classify(recorded: Recorded, cell: Cell, earlier: list[Replayed]) -> str:
+def classify(recorded: RecordedCell, cell: Cell, earlier: list[ReplayedCell]) -> str:
     theirs = recorded.output.strip()
     ours = cell.printed.strip()
     if cell.timed_out:
@@ -70,16 +70,16 @@ def classify(recorded: Recorded, cell: Cell, earlier: list[Replayed]) -> str:
     return "different"
 
 
-async def replay(conversations: list[list[Recorded]], settings: Settings) -> list[Replayed]:
+async def replay(conversations: list[list[RecordedCell]], settings: Settings) -> list[ReplayedCell]:
     at_once = asyncio.Semaphore(settings.workers)
 
-    async def one(cells: list[Recorded]) -> list[Replayed]:
-        done: list[Replayed] = []
+    async def one(cells: list[RecordedCell]) -> list[ReplayedCell]:
+        done: list[ReplayedCell] = []
         async with at_once:
             kernel = await pool.acquire()
             for recorded in cells:
                 cell = await kernel.run(recorded.code)
-                done.append(Replayed(recorded, cell, classify(recorded, cell, done)))
+                done.append(ReplayedCell(recorded, cell, classify(recorded, cell, done)))
             kernel.close()
         return done
 

@@ -6,7 +6,6 @@ DATA is the folder that holds pool-120b.jsonl, pool-20b.jsonl, and more of them 
 
 import argparse
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean, geometric_mean
@@ -14,19 +13,11 @@ from statistics import fmean, geometric_mean
 from aimo.analysis.simulate.contest import Allowances
 from aimo.analysis.simulate.machine import H100
 from aimo.analysis.simulate.pool import read_pool
-from aimo.analysis.simulate.stress import (
-    Slowdown,
-    Stretch,
-    difficulty,
-    disagreeing,
-    hanging,
-    mean_tokens,
-    overflowing,
-    scaled,
-)
 from aimo.analysis.simulate.study import Trial, paired_gain, play, summarise
 from aimo.config.presets import PRESETS, why_unreplayable
 from aimo.config.settings import Settings
+from benchmarks.markdown import heading, row
+from benchmarks.stress import stress_cases
 
 FULL, HALF = 17_400, 8700
 CLOCKS = (2900, 4350, 6500, HALF, 11_600, 14_500, FULL, 26_100)
@@ -36,16 +27,6 @@ TWO = ("pool-120b", "pool-20b")
 
 def settings_of(preset="default", **changes):
     return Settings(**PRESETS[preset].settings | changes)
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*names):
-    print()
-    row(*names)
-    row(*["---"] * len(names))
 
 
 def live(trial, name):
@@ -96,50 +77,6 @@ def headline(pools, trial, trial_for=live):
 def plain(pools, trial):
     """The headline table, with each pool played as it is."""
     headline(pools, trial, lambda trial, _: trial)
-
-
-def once_each(function):
-    """Caches a function of a recorded problem, which is itself not hashable."""
-    found = {}
-
-    def cached(recorded):
-        if id(recorded) not in found:
-            found[id(recorded)] = function(recorded)
-        return found[id(recorded)]
-
-    return cached
-
-
-def stress_cases():
-    tokens, misses = once_each(mean_tokens), once_each(difficulty)
-    longer = once_each(partial(scaled, factor=3))
-    orders = {
-        "Longest problems first": lambda recorded: -tokens(recorded),
-        "Longest problems last": tokens,
-        "Hardest problems first": lambda recorded: -misses(recorded),
-        "Hardest problems last": misses,
-    }
-    stretches = {
-        "All problems are twice as long": Stretch(0, 1, once_each(partial(scaled, factor=2))),
-        "All problems are 4 times as long": Stretch(0, 1, once_each(partial(scaled, factor=4))),
-        "Problems 1 to 20 never finish": Stretch(0, 0.4, hanging),
-        "Problems 16 to 35 never finish": Stretch(0.3, 0.7, hanging),
-        "Problems 1 to 20 fill the context": Stretch(0, 0.4, overflowing),
-        "Problems 1 to 20 are 3 times as long": Stretch(0, 0.4, longer),
-        "Problems 31 to 50 are 3 times as long": Stretch(0.6, 1, longer),
-        "Problems 1 to 20 tie": Stretch(0, 0.4, once_each(partial(disagreeing, answers=2))),
-        "Problems 1 to 20 scatter their answers": Stretch(0, 0.4, once_each(disagreeing)),
-    }
-    slowdowns = {
-        "A tenth of the speed for the first 30% of the clock": Slowdown(0, 0.3, 0.1),
-        "A quarter of the speed from 30 to 60%": Slowdown(0.3, 0.6, 0.25),
-        "A third of the speed for the second half": Slowdown(0.5, 1, 1 / 3),
-        "A fifth of the speed for the second half": Slowdown(0.5, 1, 0.2),
-    }
-    yield "GPU at half speed", {"speed": 0.5}
-    yield "GPU at double speed", {"speed": 2}
-    for field, cases in {"order": orders, "stretch": stretches, "slowdown": slowdowns}.items():
-        yield from ((name, {field: case}) for name, case in cases.items())
 
 
 def stress(pools, trial):

@@ -12,12 +12,13 @@ from random import Random
 from statistics import fmean
 
 from aimo.analysis.simulate.pool import read_pool
-from aimo.analysis.simulate.study import Played, paired_gain
+from aimo.analysis.simulate.study import ContestResult, paired_gain
 from aimo.records import SOLVER, End, Result
 from benchmarks.helpers.contest import play
 from benchmarks.helpers.model import Skill
 from benchmarks.helpers.replies import recorded_words
-from benchmarks.simulation import FULL, heading, row, settings_of
+from benchmarks.markdown import heading, row
+from benchmarks.simulation import FULL, settings_of
 
 PRESETS = ("second-look", "judge", "debate", "amo", "verify", "prefix-consistency")
 SKILLS = {
@@ -59,14 +60,14 @@ def main() -> None:
     words = recorded_words(options.data / "conversations.jsonl")
     finished, unread = Counter(), Counter()
 
-    def contests(preset: str, skill: Skill) -> list[Played]:
+    def contests(preset: str, skill: Skill) -> list[ContestResult]:
         settings, played = settings_of(preset, notebook_limit=options.clock), []
         for seed in range(options.runs):
             results = play(Random(seed).choices(pool, k=50), settings, skill, words, seed)
             count_replies(results, finished, unread)
             helpers = sum(a.role != SOLVER for result in results for a in result.attempts)
             score, seconds = sum(result.right for result in results), results[-1].ended
-            played.append(Played(score, seconds, helpers, seconds > options.clock))
+            played.append(ContestResult(score, seconds, helpers, seconds > options.clock))
         return played
 
     default = contests("default", Skill())

@@ -12,7 +12,7 @@ from aimo.records import Result
 from aimo.runtime.resources import Runtime
 from aimo.runtime.runner import Runner
 from benchmarks.helpers.clock import GpuLoop
-from benchmarks.helpers.model import Model, Skill
+from benchmarks.helpers.model import SimulatedBackend, Skill
 
 
 class _Kernels:
@@ -35,7 +35,7 @@ def play(
 ) -> list[Result]:
     """The problems come one at a time, as on Kaggle."""
     loop, seeds = GpuLoop(Gpu()), Random(seed)
-    model = Model(loop, skill, words)
+    model = SimulatedBackend(loop, skill, words)
     servers = SimpleNamespace(
         batch_size=settings.batch_size,
         kv_tokens=loop.gpu.machine.kv_tokens,

@@ -31,8 +31,8 @@ class Skill:
     sharp: float = 0.0  # how often it tells a right candidate from a wrong one, whatever it drew
 
 
-class Model:
-    """A `Backend`. Every method gets the same attempts at a problem, in the same order."""
+class SimulatedBackend:
+    """Every method gets the same attempts at a problem, in the same order."""
 
     name = summary = "simulated"
 
@@ -47,17 +47,21 @@ class Model:
     def draw(self, votes: bool) -> AttemptResult:
         return (self._voters if votes else self._others).choice(self.recorded.attempts)
 
-    def open(self, opening: Opening, sampling: Sampling, *_: object) -> "Conversation":
-        return Conversation(self, sampling, opening.user)
+    def open(self, opening: Opening, sampling: Sampling, *_: object) -> "SimulatedSession":
+        return SimulatedSession(self, sampling, opening.user)
 
 
-class Conversation:
-    """A `Session` that reasons for a drawn number of tokens, and then writes its reply."""
+class SimulatedSession:
+    """Reasons for a drawn number of tokens, and then writes its reply."""
 
     fault = ""
 
     def __init__(
-        self, model: Model, sampling: Sampling, prompt: str, parent: "Conversation | None" = None
+        self,
+        model: SimulatedBackend,
+        sampling: Sampling,
+        prompt: str,
+        parent: "SimulatedSession | None" = None,
     ) -> None:
         self.temperature = sampling.temperature
         self.messages = [Message("user", prompt)]
@@ -90,10 +94,10 @@ class Conversation:
         if kind == "final":  # a thought that steers it changes nothing
             self._prefill = text
 
-    def fork(self, sampling: Sampling) -> "Conversation":
-        return Conversation(self._model, sampling, "", self)
+    def fork(self, sampling: Sampling) -> "SimulatedSession":
+        return SimulatedSession(self._model, sampling, "", self)
 
-    def rewind(self, tokens: int, sampling: Sampling) -> "Conversation":
+    def rewind(self, tokens: int, sampling: Sampling) -> "SimulatedSession":
         continuation = self.fork(sampling)
         continuation._rest = self.sampled - tokens
         return continuation

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from benchmarks import flaws
+from benchmarks.conversations import read_conversations
 
 _CRITERIA = ("fit", "rigour", "progress", "checkability", "prospects")
 _OTHER_NAMES = ("Fit to statement", "Rigor", "Progress", "Computer-checkability", "Chance")
@@ -21,7 +21,7 @@ def recorded_words(path: Path) -> list[str]:
     """The closing reasoning of each recorded conversation, which is full of LaTeX."""
     texts = [
         "".join(each.text for each in recorded.messages if each.kind == "reasoning")[-6000:]
-        for recorded in flaws.read(path)
+        for recorded in read_conversations(path)
     ]
     return " ".join(texts).split(" ")
 

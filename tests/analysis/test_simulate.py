@@ -13,14 +13,14 @@ from aimo.analysis.simulate.contest import Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.machine import H100, Machine
 from aimo.analysis.simulate.pool import Pool, read_pool
-from aimo.analysis.simulate.stress import Slowdown, Stretch, hanging, overflowing, scaled
-from aimo.analysis.simulate.study import Trial, play, study
+from aimo.analysis.simulate.study import Slowdown, Trial, play, study
 from aimo.analysis.simulate.synthetic import synthetic_pool
 from aimo.config.presets import PRESETS, why_unreplayable
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.records import AttemptResult, End, Grade, Problem, Verdict
 from aimo.trace import Decided, Ended, Started, TraceWriter
+from benchmarks.stress import Stretch, hanging, overflowing, scaled, sorted_by
 from tests.support import aimo
 from tests.traces import CANCELLED, Recording, run
 
@@ -96,12 +96,12 @@ def test_calls_cost_time_and_what_is_cut_earns_nothing(tokens, settings, end, se
     st.sampled_from(["paced", "reserve", "geometric", "keywords", "unlimited"]),
     st.floats(5, 10**5),
     st.sampled_from([0.05, 0.5, 1, 1000]),
-    st.sampled_from([None, 1, -1]),
+    st.sampled_from([0, 1, -1]),
 )
 def test_no_mix_of_parts_overruns_any_clock(pool, stop, budget, clock, speed, sign):
     settings = Settings(stop=stop, budget=budget, notebook_limit=clock, problem_count=12)
-    order = sign and (lambda recorded: sign * recorded.attempts[0].tokens)
-    for contest in play(pool, settings, Trial(2, speed=speed, order=order)):
+    order = sorted_by(lambda recorded: sign * recorded.attempts[0].tokens)
+    for contest in play(pool, settings, Trial(2, speed=speed, arrange=order)):
         assert contest.seconds <= clock
 
 
@@ -124,8 +124,8 @@ def test_the_default_gains_on_any_clock_and_batch_mode_saves_time(pool):
 @pytest.mark.parametrize(
     "hard",
     [
-        {"stretch": Stretch(0, 0.4, hanging)},
-        {"stretch": Stretch(0.3, 0.7, overflowing)},
+        {"arrange": Stretch(0, 0.4, hanging)},
+        {"arrange": Stretch(0.3, 0.7, overflowing)},
         {"slowdown": Slowdown(0, 0.3, 0.1)},
         {"slowdown": Slowdown(0.2, 0.6, 0.2)},
     ],
@@ -172,7 +172,7 @@ def test_recorded_pools(data_dir, name, clock, baseline, seconds, gain):
 @pytest.mark.parametrize(
     ("name", "clock", "hard"),
     [
-        ("pool-20b", 8700, {"order": lambda recorded: -recorded.attempts[0].tokens}),
+        ("pool-20b", 8700, {"arrange": sorted_by(lambda each: -each.attempts[0].tokens)}),
         ("pool-20b", 8700, {"slowdown": Slowdown(0.5, 1, 1 / 3)}),
         ("pool-120b", 17_400, {"slowdown": Slowdown(0.5, 1, 1 / 3)}),
         ("pools/Datarus-R1-14B-preview", 8700, {"speed": 0.5}),

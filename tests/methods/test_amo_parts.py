@@ -20,7 +20,7 @@ from aimo.methods.amo.replies import Rating, Survey
 from aimo.methods.amo.scouts import portray
 from aimo.records import AttemptResult, End, Message
 from aimo.voting.vote import Voter
-from benchmarks import flaws as recorded
+from benchmarks.conversations import read_conversations
 from tests.cast import NO_FLAGS
 
 WIDE = Settings(attempts=20, early_stop=5)
@@ -204,7 +204,7 @@ def test_flaws(messages, name):
 
 
 def test_the_registry_leaves_recorded_good_work_alone(data_dir):
-    right = [each for each in recorded.read(data_dir / "conversations.jsonl") if each.right]
+    right = [each for each in read_conversations(data_dir / "conversations.jsonl") if each.right]
     assert sum(bool(flaws_in(each.messages)) for each in right) <= 0.1 * len(right)
 
 

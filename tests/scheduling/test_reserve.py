@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from aimo.analysis.simulate.contest import Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.pool import Recorded
-from aimo.analysis.simulate.stress import disagreeing, hanging, overflowing, scaled
 from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 from aimo.methods.amo.clock import Deck
 from aimo.records import AttemptResult, End, Problem
 from aimo.scheduling.scheduler import Scheduler
+from benchmarks.stress import disagreeing, hanging, overflowing, scaled
 
 PACED = [name for name, preset in PRESETS.items() if "budget" not in preset.settings]
 # Eight of these at once take 140 s.

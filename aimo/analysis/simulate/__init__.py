@@ -1,1 +1,1 @@
-"""Runs the product's own policy on recorded attempts, in virtual time, on a model of the H100."""
+"""Runs the product's own policy on recorded attempts, in virtual time, on a model of a GPU."""

@@ -21,6 +21,8 @@ _Count = Annotated[int, Field(ge=0, le=10**9)]
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
+    """A problem with its recorded attempts."""
+
     problem: Problem
     attempts: Sequence[AttemptResult]
 

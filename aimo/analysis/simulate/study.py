@@ -10,7 +10,6 @@ from aimo.analysis.simulate.contest import Allowances, Contest, Entry
 from aimo.analysis.simulate.gpu import Gpu
 from aimo.analysis.simulate.machine import H100, Machine
 from aimo.analysis.simulate.pool import Pool, Recorded
-from aimo.analysis.simulate.stress import Slowdown, Stretch
 from aimo.config.presets import PRESETS, unreplayed, why_unreplayable
 from aimo.config.profiles import PROFILES
 from aimo.config.settings import Settings
@@ -29,6 +28,15 @@ _FEW_PROBLEMS, _FEW_ATTEMPTS = 20, 8
 
 
 @dataclass(frozen=True)
+class Slowdown:
+    """The GPU runs at `speed` times its usual speed between two shares of the clock."""
+
+    start: float
+    end: float
+    speed: float
+
+
+@dataclass(frozen=True)
 class Trial:
     """Which contests are played, and how. The same trial gives every policy the same attempts."""
 
@@ -37,13 +45,12 @@ class Trial:
     machine: Machine = H100
     allowances: Allowances = field(default_factory=Allowances)
     speed: float = 1.0  # a multiple of the machine's
-    order: Callable[[Recorded], float] | None = None  # of the problems; by default, chance
-    stretch: Stretch | None = None
+    arrange: Callable[[list[Recorded]], list[Recorded]] = list  # may sort or change those drawn
     slowdown: Slowdown | None = None
 
 
 @dataclass(frozen=True)
-class Played:
+class ContestResult:
     score: int
     seconds: float
     attempts: int
@@ -133,7 +140,9 @@ def _simulated(trial: Trial) -> set[str]:
     return _SIMULATED | ({"box_grace_tokens"} if trial.allowances.final_tokens else set())
 
 
-def _idea(pool: Pool, settings: Settings, trial: Trial, played: Sequence[Played]) -> Idea | None:
+def _idea(
+    pool: Pool, settings: Settings, trial: Trial, played: Sequence[ContestResult]
+) -> Idea | None:
     """Play the same contests with the user's changes to the preset undone."""
     names = _simulated(trial) - {*_CONDITIONS}
     undone = {
@@ -151,14 +160,14 @@ def _idea(pool: Pool, settings: Settings, trial: Trial, played: Sequence[Played]
 
 
 def paired_gain(
-    ours: Sequence[Played], theirs: Sequence[Played]
+    ours: Sequence[ContestResult], theirs: Sequence[ContestResult]
 ) -> tuple[float, tuple[float, float]]:
     """The mean difference in score over the same contests, and its 95% interval."""
     gains = [one.score - other.score for one, other in zip(ours, theirs, strict=True)]
     return fmean(gains), _interval(gains)
 
 
-def play(pool: Pool, settings: Settings, trial: Trial) -> list[Played]:
+def play(pool: Pool, settings: Settings, trial: Trial) -> list[ContestResult]:
     """Simulate the trial's contests, drawing problems and attempts with replacement."""
     if pool.closed_forms:
         settings = settings.model_copy(update={"answers": "math"})
@@ -167,18 +176,13 @@ def play(pool: Pool, settings: Settings, trial: Trial) -> list[Played]:
     places = [
         _stratified_sample(pool.problems, trial.runs, random) for _ in range(settings.problem_count)
     ]
-    for number, drawn in enumerate(map(list, zip(*places, strict=True))):
-        if trial.order:
-            drawn.sort(key=trial.order)
-        if trial.stretch:
-            drawn = trial.stretch.apply(drawn)
+    for number, problems in enumerate(zip(*places, strict=True)):
+        drawn = trial.arrange(list(problems))
         entries = [Entry(r.problem, _draws(r.attempts, random.getrandbits(64))) for r in drawn]
-        gpu = _gpu(settings, trial)
-        results = Contest(settings, gpu, trial.allowances, trial.seed * trial.runs + number).play(
-            entries
-        )
+        gpu, seed = _gpu(settings, trial), trial.seed * trial.runs + number
+        results = Contest(settings, gpu, trial.allowances, seed).play(entries)
         played.append(
-            Played(
+            ContestResult(
                 score=sum(result.is_right(result.answer) for result in results),
                 seconds=gpu.now,
                 attempts=sum(len(result.attempts) for result in results),
@@ -188,7 +192,7 @@ def play(pool: Pool, settings: Settings, trial: Trial) -> list[Played]:
     return played
 
 
-def summarise(played: Sequence[Played], settings: Settings) -> Summary:
+def summarise(played: Sequence[ContestResult], settings: Settings) -> Summary:
     scores = [contest.score for contest in played]
     return Summary(
         score=fmean(scores),
