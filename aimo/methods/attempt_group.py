@@ -80,19 +80,19 @@ class AttemptGroup:
             self._unreadable.add(attempt.index)
         return reply
 
-    def reported(self, verdict: Verdict) -> Verdict:
-        """The verdict, with the helpers whose replies had no form or box that could be read."""
+    def with_unreadable(self, verdict: Verdict) -> Verdict:
+        """The verdict, listing the helpers whose replies had no form or box that could be read."""
         ended = [each for each in self.run.finished if each.role != SOLVER]
         boxless = {each.index for each in ended if each.end is End.NO_ANSWER}
         return replace(verdict, unreadable=tuple(sorted(self._unreadable | boxless)))
 
-    async def ask(
+    async def ask_forks(
         self, spec: AttemptSpec, attempts: Sequence[Attempt], until: float, reader: Reader[_T]
     ) -> list[_T | None]:
         """Ask a fork of each attempt one question. A late or unreadable reply is None."""
         return await self._replies([(spec, attempt) for attempt in attempts], until, reader)
 
-    async def consult(
+    async def ask_new(
         self, specs: Iterable[AttemptSpec], until: float, reader: Reader[_T]
     ) -> list[_T | None]:
         """The reply of a new attempt for each spec. A late or unreadable one is None."""

@@ -32,12 +32,12 @@ _ADVOCATE = (
 )
 
 
-def clipped(text: str) -> str:
+def shortened(text: str) -> str:
     return text if len(text) <= _ACCOUNT_CHARS else text[:_ACCOUNT_CHARS] + " ..."
 
 
 def _prose(reply: str) -> str | None:
-    return clipped(reply) or None
+    return shortened(reply) or None
 
 
 def last_words(attempt: Attempt) -> str:
@@ -72,11 +72,11 @@ def _rotated(answers: list[Answer], steps: int) -> list[Answer]:
 
 async def accounts(group: AttemptGroup, attempts: Sequence[Attempt], until: float) -> list[str]:
     """Ask a fork of each attempt how it reached its answer. The prefix cache makes this cheap."""
-    replies = await group.ask(ACCOUNT, attempts, until, _prose)
+    replies = await group.ask_forks(ACCOUNT, attempts, until, _prose)
     return [reply or last_words(each) for each, reply in zip(attempts, replies, strict=True)]
 
 
-async def describe(
+async def accounts_by_answer(
     group: AttemptGroup, candidates: Sequence[Candidate], until: float
 ) -> dict[Answer, str]:
     """An account of each candidate, from the soundest attempt that reached it."""
@@ -97,18 +97,18 @@ async def argue(
     tokens = _CASES_TOKENS // max(len(cases), 2 * SHOWN)
     specs = []
     for answer, side in cases:
-        task = _ADVOCATE.format(candidate=listing(described, [answer]), side=side)
+        task = _ADVOCATE.format(candidate=candidates_text(described, [answer]), side=side)
         spec = helper(f"case {side}", f"{problem}\n\n{task}", tokens, prefill=None)
         specs.append(replace(spec, tools=True, effort="medium"))
     argued = dict(described)
-    made = await group.consult(specs, until, _prose)
+    made = await group.ask_new(specs, until, _prose)
     for (answer, side), case in zip(cases, made, strict=True):
         if case:
             argued[answer] += f"\nThe case {side} it: {case}"
     return argued
 
 
-def listing(described: Mapping[Answer, str], answers: Sequence[Answer]) -> str:
+def candidates_text(described: Mapping[Answer, str], answers: Sequence[Answer]) -> str:
     return "\n\n".join(f"Candidate {answer}:\n{described[answer]}" for answer in answers)
 
 
@@ -131,7 +131,7 @@ async def review_candidates(
     def next_spec() -> AttemptSpec:
         if len(started) >= count:  # the candidates have split the others, so these see none
             return replace(spec, prompt=None, weight=1)
-        shown = listing(described, shown_to(len(started), candidates))
+        shown = candidates_text(described, shown_to(len(started), candidates))
         prompt = f"{problem}\n\n{_INTRODUCTION}\n\n{shown}\n\n{spec.prompt} {_CLOSING}"
         return replace(spec, prompt=prompt)
 

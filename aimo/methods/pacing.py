@@ -14,7 +14,7 @@ _RECENT = 50  # the past problems that the policy's estimates come from
 
 
 class Pacer:
-    """Made as the problem starts. It asks the default policy, to which a judge is one more vote."""
+    """Tells a method what the default policy would do. It must be made as the problem starts."""
 
     def __init__(self, run: ProblemRun, active: bool) -> None:
         self._run = run

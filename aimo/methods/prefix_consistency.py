@@ -17,7 +17,7 @@ _SEED = "__import__('random').seed({0}); numpy.random.seed({0}); sympy.core.rand
 
 
 async def prefix_consistency(run: ProblemRun) -> Verdict:
-    """The policy sees a solver and its continuation as one attempt."""
+    """Sample each solver's ending again, and vote. The policy counts the two as one attempt."""
     pairs = _Pairs(run)
     run.fallback = pairs.vote
     while True:
@@ -46,7 +46,7 @@ class _Pairs:
         return [each for each in solvers if not self._continuations.get(each.index, each).result]
 
     def start_continuations(self) -> None:
-        """Each takes the place of a solver that has come to an answer by itself."""
+        """Start a continuation for each solver that has given an unforced answer and has none."""
         run = self._run
         for first, _ in list(self._results()):
             due = _has_own_answer(first) and first.index not in self._continuations
@@ -54,7 +54,7 @@ class _Pairs:
                 self._continuations[first.index] = self._continue(run.attempts[first.index])
 
     def ended(self) -> list[AttemptResult]:
-        """The solvers that are not open. One that was contradicted is no reason to stop."""
+        """The solvers that are not open. One whose continuation disagrees loses its answer."""
         waiting = {solver.index for solver in self.open}
         return [
             replace(first, answer=None, end=End.NO_ANSWER)
@@ -65,7 +65,7 @@ class _Pairs:
         ]
 
     def vote(self) -> Verdict:
-        """A solver whose continuation gave no evidence scores the mean of the others."""
+        """The vote, weighted by agreement. A solver without a second answer gets the mean."""
         results = list(self._results())
         scores = {
             first.index: 1.0 if first.answer == second.answer else DISAGREEMENT

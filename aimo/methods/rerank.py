@@ -6,14 +6,14 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from aimo.methods.attempt_group import AttemptGroup
-from aimo.methods.candidates import argue, describe, leaders, review_candidates
+from aimo.methods.candidates import accounts_by_answer, argue, leaders, review_candidates
 from aimo.records import SOLVER, Answer, AttemptResult, Candidate, Verdict
 from aimo.runtime.attempt_spec import AttemptSpec
 from aimo.runtime.problem_run import ProblemRun
 from aimo.scheduling.stopping import standing_of
 from aimo.voting.ballot import ballots_of, by_answer, votes
 
-_SOLVERS_SHARE = 0.6  # of the problem's time; after it, a look that is called for starts at once
+_SOLVERS_SHARE = 0.6  # of the problem's time; after it, judges that are needed start at once
 _LOW_ENTROPY = 1.0
 _LONG_TOKENS = 20_000
 
@@ -36,7 +36,8 @@ _JUDGES = {
 }
 
 
-def calls_for_look(when: str, attempts: Sequence[AttemptResult]) -> bool:
+def needs_rerank(when: str, attempts: Sequence[AttemptResult]) -> bool:
+    """Whether these solvers' votes meet the condition that the setting `look_when` names."""
     ballots = ballots_of(attempts, "mean")
     if when == "always":
         return bool(ballots)
@@ -52,8 +53,8 @@ def calls_for_look(when: str, attempts: Sequence[AttemptResult]) -> bool:
     )
 
 
-def early_sign(attempts: Sequence[AttemptResult]) -> bool:
-    """Long attempts, and no two answers alike: more of the same is unlikely to help."""
+def diverges_early(attempts: Sequence[AttemptResult]) -> bool:
+    """Whether attempts are long and no two answers agree, so that more are unlikely to help."""
     answers = [attempt.answer for attempt in attempts if attempt.answer is not None]
     unlike = len(set(answers)) == len(answers) >= 4
     return unlike and median(attempt.tokens for attempt in attempts) > _LONG_TOKENS
@@ -61,14 +62,14 @@ def early_sign(attempts: Sequence[AttemptResult]) -> bool:
 
 async def rerank(run: ProblemRun) -> Verdict:
     """Sample and vote. If that vote can't be trusted, further attempts judge its candidates."""
-    look = _Look(run)
-    run.fallback = look.vote
-    reason = await look.decide()
-    verdict = look.vote()
-    return replace(verdict, reason=reason, unsure=verdict.unsure or look.missed)
+    reranker = _Reranker(run)
+    run.fallback = reranker.vote
+    reason = await reranker.decide()
+    verdict = reranker.vote()
+    return replace(verdict, reason=reason, unsure=verdict.unsure or reranker.missed)
 
 
-class _Look:
+class _Reranker:
     def __init__(self, run: ProblemRun) -> None:
         self.missed = False  # whether a look was called for, and there was no time for it
         self._run, self._settings = run, run.settings
@@ -81,14 +82,14 @@ class _Look:
         self._shown: set[Answer] = set()  # that round's candidates
 
     def vote(self) -> Verdict:
-        return self._group.reported(self._run.vote(self._voters()))
+        return self._group.with_unreadable(self._run.vote(self._voters()))
 
     async def decide(self) -> str:
         """Run the solvers, and the look if one is called for. Returns the reason for ending."""
         run, group = self._run, self._group
         if reason := await self._solve():
             run.cancel(group.solvers)
-            if self._called_for():
+            if self._is_needed():
                 run.note("There is no time for a second look, so the plain vote stands.")
                 self.missed = bool(standing_of(group.solved).second)
             return reason
@@ -112,8 +113,8 @@ class _Look:
             # Judges that will come whatever the last solver says need not wait for it.
             certain = self._always and len(group.solved) > 1
             hurried = late or (certain and not pacer.is_ahead())
-            due = hurried or decision.stop or early_sign(group.solved)
-            if due and self._called_for() and pacer.has_time() and not pacer.reason_to_stop():
+            due = hurried or decision.stop or diverges_early(group.solved)
+            if due and self._is_needed() and pacer.has_time() and not pacer.reason_to_stop():
                 if hurried or not group.solvers:
                     return ""
                 await run.wait(look_at)  # no more solvers start, but the running ones are heard
@@ -124,8 +125,8 @@ class _Look:
                     run.start()
                 await run.wait(decision.until if late else min(decision.until, look_at))
 
-    def _called_for(self) -> bool:
-        return calls_for_look(self._settings.look_when, self._group.solved)
+    def _is_needed(self) -> bool:
+        return needs_rerank(self._settings.look_when, self._group.solved)
 
     async def _judge(self, candidates: Sequence[Candidate]) -> None:
         """One round of attempts that see the candidates. Solvers that still run go on."""
@@ -134,7 +135,7 @@ class _Look:
         run.note(f"A second look ({settings.look}) at {listed}.")
         self._known = {each.answer for each in group.solved}
         self._shown = {each.answer for each in candidates}
-        described = await describe(group, candidates, group.after(0.15))
+        described = await accounts_by_answer(group, candidates, group.after(0.15))
         if settings.look == "debate":
             described = await argue(group, described, group.after(0.4))
         self._rounds.append(len(run.attempts))
@@ -157,7 +158,7 @@ class _Look:
         return [each for each in tally if each.answer not in known]
 
     def _rulings(self, first: int) -> list[AttemptResult]:
-        """A judge that was cut off has no say: its forced answer may just repeat a candidate."""
+        """The judges from this index on with an unforced answer. A forced one may be a copy."""
         judges = [each for each in self._judges(first) if not each.forced]
         return [each for each in judges if each.answer is not None]
 
@@ -170,7 +171,7 @@ class _Look:
         No ruling counts if the solvers have since agreed on an answer that was not shown.
         """
         solved = self._group.solved
-        counts = Counter(a.answer for a in solved if a.answer is not None and not a.forced)
+        counts = Counter(standing_of(solved).answers)
         most = max(counts.values(), default=0)
         if most > 1 and all(counts[answer] < most for answer in self._shown):
             return solved

@@ -10,7 +10,7 @@ _VERIFIER_TURNS, _RESOLVERS = 8, 2  # as in the last row of the orchestrator's t
 
 
 async def solve_and_verify(run: ProblemRun) -> Verdict:
-    """The run's policy sets the deadline, and how many solvers start."""
+    """Start as many solvers as the policy asks for, and verify their answers as they come."""
     solvers = max(1, run.decide([], []).launch)
     for _ in range(solvers):
         run.start()

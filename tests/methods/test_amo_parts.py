@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.methods.amo import embedding
-from aimo.methods.amo.beam import rated, score, survivors
+from aimo.methods.amo.beam import mean_marks, score, survivors
 from aimo.methods.amo.clock import Deck, DeckPlan, Resources, Tier
 from aimo.methods.amo.evidence import RESOLVER, Evidence, Verification, code_bonus
 from aimo.methods.amo.flaws import REGISTRY, flaws_in
 from aimo.methods.amo.replies import Rating, Survey
-from aimo.methods.amo.scouts import portray
+from aimo.methods.amo.scouts import consensus_of
 from aimo.records import AttemptResult, End, Message
 from aimo.voting.vote import Voter
 from benchmarks.conversations import read_conversations
@@ -108,12 +108,12 @@ def surveys(count, **fields):
 
 
 def test_a_flag_needs_a_majority_but_any_flag_weighs_on_the_tier():
-    split = portray("?", surveys(2, adversarial=True, find_all=True) + surveys(2))
+    split = consensus_of("?", surveys(2, adversarial=True, find_all=True) + surveys(2))
     assert (split.flags, split.tier, split.domain) == ((), Tier.MEDIUM, "number theory")
-    most = portray("?", surveys(3, adversarial=True, find_all=True))
+    most = consensus_of("?", surveys(3, adversarial=True, find_all=True))
     assert (most.flags, most.tier) == (("adversarial", "find_all"), Tier.HARD)
-    assert portray("?", surveys(4, extremum="none")).tier is Tier.EASY
-    assert portray("?", surveys(2, adversarial=True)) is None
+    assert consensus_of("?", surveys(4, extremum="none")).tier is Tier.EASY
+    assert consensus_of("?", surveys(2, adversarial=True)) is None
 
 
 @pytest.mark.parametrize(
@@ -133,11 +133,14 @@ def test_a_flag_needs_a_majority_but_any_flag_weighs_on_the_tier():
     ],
 )
 def test_the_extremum_rule_needs_the_value_itself(text, itself, expected):
-    assert portray(text, surveys(4, extremum="min", extremum_is_answer=itself)).extremum == expected
+    assert (
+        consensus_of(text, surveys(4, extremum="min", extremum_is_answer=itself)).extremum
+        == expected
+    )
 
 
 def test_the_beams_score():
-    marks = rated([Rating("x", [5, 4, 4, 4, 3]), Rating("y", []), None, Rating("", [5])])
+    marks = mean_marks([Rating("x", [5, 4, 4, 4, 3]), Rating("y", []), None, Rating("", [5])])
     assert marks == pytest.approx([0.8, 0.9, 0.9, 1])
     assert score(0.8, calls=4, errors=1, penalty=0.1) == pytest.approx(0.64 + 0.15 - 0.1)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimo.methods.amo.replies import Audit, Finding, Rating, Review, Survey
+from aimo.methods.amo.replies import Rating, Review, Survey, read_audit, read_finding
 
 FLAGS = '"large_numbers": true, "timeout_risk": "No", "adversarial": False, "find_all": "yes"'
 
@@ -38,8 +38,8 @@ FLAGS = '"large_numbers": true, "timeout_risk": "No", "adversarial": False, "fin
     ],
 )
 def test_findings(reply, expected):
-    finding = Finding.read(reply)
-    assert (finding and (finding.confidence, finding.finding)) == expected
+    finding = read_finding(reply)
+    assert (finding and (finding.level, finding.remark)) == expected
 
 
 @pytest.mark.parametrize(
@@ -105,5 +105,7 @@ PIECES += ["[", "]", "}", "1", "/0", "%", '"', "\\", "\ud800", "\u0663", "F\u013
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30))
 def test_no_reply_can_make_the_reader_fail(pieces):
-    for form in (Survey, Rating, Audit, Finding, Review):
-        assert isinstance(form.read("".join(pieces)), form | None)
+    reply = "".join(pieces)
+    for form in (Survey, Rating, Review):
+        assert isinstance(form.read(reply), form | None)
+    assert all(0 <= each.level <= 1 for each in (read_audit(reply), read_finding(reply)) if each)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimo.methods.candidates import leaders, shown_to
-from aimo.methods.rerank import calls_for_look, early_sign
+from aimo.methods.rerank import diverges_early, needs_rerank
 from aimo.records import AttemptResult, Candidate, End, Problem
 from tests.cast import Cast, answers, filler, in_role, shown, stage
 from tests.scripted import Reply, call, final, say, stall, think
@@ -42,13 +42,13 @@ DIVERGENT = answers(*map(sure, REAL_CASE))
     ],
 )
 def test_triggers(when, ended, expected):
-    assert calls_for_look(when, ended) is expected
+    assert needs_rerank(when, ended) is expected
 
 
 def test_the_early_sign_is_long_attempts_with_no_two_alike():
-    assert early_sign(attempts([1, 2, 3, 4], tokens=21_000))
-    assert not early_sign(attempts([1, 2, 3, 4], tokens=19_000))
-    assert not early_sign(attempts([1, 2, 3, 4, 4], tokens=21_000))
+    assert diverges_early(attempts([1, 2, 3, 4], tokens=21_000))
+    assert not diverges_early(attempts([1, 2, 3, 4], tokens=19_000))
+    assert not diverges_early(attempts([1, 2, 3, 4, 4], tokens=21_000))
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=12))

@@ -46,15 +46,12 @@ function entropyMap(entropy, messages, nodes) {
   const readout = html("span.muted.number");
   const describe = (share) => {
     const bits = entropy[Math.min(entropy.length - 1, Math.floor(share * entropy.length))];
-    const place = `token ${Math.round(share * total).toLocaleString("en")} of ${total.toLocaleString("en")}`;
+    const place = `token ${grouped(Math.round(share * total))} of ${grouped(total)}`;
     readout.textContent = bits == null ? place : `${bits.toFixed(2)} bits at ${place}`;
   };
   const follow = () => {
-    const passed = ({ node }) => node.getBoundingClientRect().top <= READING_LINE;
-    const { node, start, tokens } = stretches.findLast(passed) ?? stretches[0];
-    const box = node.getBoundingClientRect();
-    const share =
-      (start + tokens * clamp((READING_LINE - box.top) / (box.height || 1), 0, 1)) / total;
+    const { node, start, tokens } = stretches.findLast(({ node }) => reached(node)) ?? stretches[0];
+    const share = (start + tokens * shareRead(node.getBoundingClientRect())) / total;
     cursor.style.left = length(share);
     describe(share);
   };

@@ -11,7 +11,7 @@ const run = readRun(byId("data").textContent);
 const OVERVIEW = "#/"; // a bare # would scroll to the top before the place is kept
 
 const keyOf = (id, repeat) => `${repeat} ${id}`;
-const causes = new Map(run.report.outcomes.map((o) => [keyOf(o.id, o.repeat), o]));
+const outcomes = new Map(run.report.outcomes.map((o) => [keyOf(o.id, o.repeat), o]));
 const clock = run.header.settings.mode === "batch" ? null : run.header.clock;
 const repeated = run.entries.some((entry) => entry.repeat > 0);
 
@@ -36,15 +36,15 @@ function drawn(answer) {
 
 function truthOf({ problem, grade }) {
   if (problem.truth == null) return null;
-  const words = prose(String(problem.truth), { flat: true });
-  const truth = grade?.gradable === false && html("span.form", { title: problem.truth }, words);
+  const text = prose(String(problem.truth), { flat: true });
+  const truth = grade?.gradable === false && html("span.form", { title: problem.truth }, text);
   return html("span", "truth ", truth || drawn(problem.truth));
 }
 
 const entries = run.entries.map((entry, number) => {
   const { problem, repeat, verdict, attempts } = entry;
   const [first, end] = entry.run_notes;
-  const outcome = causes.get(keyOf(problem.id, repeat));
+  const outcome = outcomes.get(keyOf(problem.id, repeat));
   return {
     ...entry,
     number,

@@ -30,7 +30,8 @@ const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 const length = (share) => `${100 * clamp(share || 0, 0, 1)}%`;
 const words = (name) => name.replaceAll("_", " ");
-const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const grouped = (count) => count.toLocaleString("en");
+const plural = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 })
   .format;
 

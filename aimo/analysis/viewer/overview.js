@@ -50,7 +50,7 @@ function headline(report) {
     tile("Tokens", compact(report.tokens), median != null && `median solver ${compact(median)}`),
     tile(
       "Python calls",
-      report.python_calls.toLocaleString("en"),
+      grouped(report.python_calls),
       `${plural(report.python_errors, "error")}, ${report.python_timeouts} of them timeouts`,
     ),
     tile("Time", duration(report.seconds), clock == null ? "batch mode" : `of ${duration(clock)}`),
@@ -170,7 +170,7 @@ function roleBars(roles) {
 }
 
 /** The run's method, vote and stop rule. A user's function is recorded as "function NAME DIGEST". */
-function partsOf(settings) {
+function chosenFunctions(settings) {
   const parts = ["method", "vote", "stop"].map((part) => {
     const own = /^function (\S+)/.exec(settings[part]);
     return [part, own ? `${own[1]} (your own)` : settings[part]];
@@ -192,7 +192,7 @@ function sidebar({ report, header, notes, resumed }) {
       Object.entries(tally).map(([name, value]) => ({
         label: words(name),
         value,
-        detail: value.toLocaleString("en"),
+        detail: grouped(value),
         kind,
       })),
     );
@@ -208,7 +208,7 @@ function sidebar({ report, header, notes, resumed }) {
         model: header.model,
         "back end": header.dialect,
         preset: report.preset,
-        ...partsOf(header.settings),
+        ...chosenFunctions(header.settings),
         [resumed ? "resumed" : "started"]: new Date(header.date).toLocaleString([], {
           dateStyle: "medium",
           timeStyle: "short",

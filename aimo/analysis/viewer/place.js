@@ -30,14 +30,17 @@ const inPage = (selector) => [...byId("main").querySelectorAll(selector)];
 // A page has the same anchors whether its text is drawn or not, and at any width.
 const anchors = () => inPage("a.problem, a.attempt, .message, .passage");
 
+const reached = (node) => node.getBoundingClientRect().top <= READING_LINE;
+const shareRead = (box) => clamp((READING_LINE - box.top) / (box.height || 1), 0, 1);
+
 function keepPlace(leftFor) {
   if (!view) return;
   const all = scrollY ? anchors() : [];
-  const anchor = all.findLastIndex((node) => node.getBoundingClientRect().top <= READING_LINE);
+  const anchor = all.findLastIndex(reached);
   const box = all[anchor]?.getBoundingClientRect();
   state.places[view.href] = {
     anchor,
-    share: box ? clamp((READING_LINE - box.top) / (box.height || 1), 0, 1) : 0,
+    share: box ? shareRead(box) : 0,
     pixels: box ? Math.max(0, READING_LINE - box.bottom) : scrollY,
     open: inPage("details").map((details) => details.open),
     query: view.query,

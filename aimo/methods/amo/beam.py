@@ -6,9 +6,9 @@ from statistics import fmean, median
 from aimo.methods.amo import prompts
 from aimo.methods.amo.embedding import Embedder, Vectors
 from aimo.methods.amo.flaws import flaws_in
-from aimo.methods.amo.replies import Audit, Rating
+from aimo.methods.amo.replies import Rating, read_audit
 from aimo.methods.attempt_group import AttemptGroup, helper
-from aimo.methods.candidates import clipped, last_words
+from aimo.methods.candidates import last_words, shortened
 from aimo.runtime.attempt import Attempt
 
 # When the running solvers' median length passes so many tokens, so many of a beam go on.
@@ -18,15 +18,15 @@ _URGENT = 0.9
 _RATINGS = '{"ratings":'
 
 
-def rated(ratings: Sequence[Rating | None]) -> list[float]:
-    """Each one's marks, as a share. Models rate themselves high, so a gap gets the median."""
+def mean_marks(ratings: Sequence[Rating | None]) -> list[float]:
+    """Each rating's mean, from 0 to 1. Models rate high, so a missing one gets the median."""
     shares = [fmean(each.ratings) / 5 if each and each.ratings else None for each in ratings]
     usual = median([share for share in shares if share is not None] or [0.5])
     return [usual if share is None else share for share in shares]
 
 
 def score(marks: float, calls: int = 0, errors: int = 0, penalty: float = 0) -> float:
-    """Having run no cell counts as half of them running."""
+    """An approach's score, from its marks, its flaws and the share of its cells that ran."""
     return 0.8 * marks + 0.2 * (1 - errors / calls if calls else 0.5) - penalty
 
 
@@ -36,7 +36,7 @@ def _plan(reply: str) -> Rating | None:
 
 
 def survivors(scores: Sequence[float], vectors: Vectors, count: int) -> list[int]:
-    """Greedily, by score and by the least cosine distance to those picked before."""
+    """Pick `count` indices greedily, by score and by cosine distance to those picked before."""
     distances = 1 - vectors @ vectors.T
     picked: list[int] = []
 
@@ -59,14 +59,14 @@ class Beam:
         run = self._run
         prefill = _RATINGS if run.settings.code_first else None  # a small model needs leading
         spec = helper("planner", f"{run.problem}\n\n{prompts.PLANNER}", 1200, prefill)
-        ratings = list(filter(None, await self._group.consult([spec] * planners, until, _plan)))
-        plans = [clipped(rating.approach) for rating in ratings]
-        kept = await self._pick([score(marks) for marks in rated(ratings)], plans, count)
+        ratings = list(filter(None, await self._group.ask_new([spec] * planners, until, _plan)))
+        plans = [shortened(rating.approach) for rating in ratings]
+        kept = await self._pick([score(marks) for marks in mean_marks(ratings)], plans, count)
         if planners:
             run.note(f"{len(plans)} of {planners} planners gave a plan; {len(kept)} are kept.")
         return [plans[index] for index in kept]
 
-    async def tend(self) -> None:
+    async def prune_and_guide(self) -> None:
         """At each checkpoint, prune a beam and have the guide audit those that go on."""
         group, run = self._group, self._run
         for tokens, width in CHECKPOINTS.items():
@@ -79,9 +79,9 @@ class Beam:
     async def _prune(self, solvers: list[Attempt], width: int) -> None:
         group, run = self._group, self._run
         spec = helper("rating", prompts.RATING, 300, _RATINGS)
-        ratings = await group.ask(spec, solvers, group.after(0.05), Rating.read)
+        ratings = await group.ask_forks(spec, solvers, group.after(0.05), Rating.read)
         running, scores, approaches = [], [], []
-        for solver, rating, marks in zip(solvers, ratings, rated(ratings), strict=True):
+        for solver, rating, marks in zip(solvers, ratings, mean_marks(ratings), strict=True):
             if solver.result is None:
                 flaws = flaws_in(solver.session.messages) if run.settings.steering else []
                 penalty = sum(flaw.penalty for flaw in flaws)
@@ -103,9 +103,9 @@ class Beam:
 
     async def _guide(self, solvers: list[Attempt]) -> None:
         spec = helper("guide", prompts.GUIDE, 150, '{"urgency":')
-        audits = await self._group.ask(spec, solvers, self._group.after(0.05), Audit.read)
+        audits = await self._group.ask_forks(spec, solvers, self._group.after(0.05), read_audit)
         for solver, audit in zip(solvers, audits, strict=True):
-            if audit and audit.urgency >= _URGENT and audit.correction and not solver.result:
-                correction = clipped(audit.correction)
+            if audit and audit.level >= _URGENT and audit.remark and not solver.result:
+                correction = shortened(audit.remark)
                 solver.think(prompts.CORRECTION.format(correction=correction))
                 self._run.note(f"The guide corrects attempt {solver.index}: {correction}")

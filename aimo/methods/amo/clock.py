@@ -145,6 +145,6 @@ class Deck:
         return fmean(self._seconds[tier][-10:] or [_PRIOR_SECONDS[tier] * self._scale])
 
 
-def unhurried(wrap_up_at: float, deadline: float) -> DeckPlan:
+def batch_plan(wrap_up_at: float, deadline: float) -> DeckPlan:
     """A plan with full resources, for batch mode, where problems have no share of a clock."""
     return DeckPlan(wrap_up_at, deadline, _CONTEST_SHARE, 1.0)

@@ -1,4 +1,4 @@
-"""How unlike two approaches are: by all-MiniLM-L6-v2 where it is to be had, else by their words."""
+"""Embeds approaches with all-MiniLM-L6-v2 if it is available, or else as bags of words."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ _MOST_SECONDS = 30.0
 
 
 def by_words(texts: Sequence[str]) -> Vectors:
-    """Each word counts by its rarity among these texts."""
+    """Bag-of-words vectors, with each word weighted by its inverse document frequency."""
     bags = [set(re.findall(r"\w+", text.lower())) for text in texts]
     words = sorted(set().union(*bags))
     present = np.array([[word in bag for word in words] for bag in bags], dtype=np.float64)
@@ -77,7 +77,7 @@ class Embedder:
     async def embed(
         self, texts: Sequence[str], seconds: float, note: Callable[[str], None]
     ) -> Vectors:
-        """It works in a thread. A model that is late is tried again; one that fails is not."""
+        """Embed in a thread, or by words if the model is late. One that fails is not retried."""
         fault = self._fault
         if not fault:
             loop = asyncio.get_running_loop()

@@ -32,7 +32,7 @@ class Verification:
 
 
 def code_bonus(answer: Answer, messages: Sequence[Message]) -> float:
-    """For an answer that one of the last three cells printed, and did not merely echo."""
+    """The extra votes for an answer that one of the last three cells computed and printed."""
     number = re.compile(rf"(?<![\w.-]){re.escape(str(answer))}(?:\.0+)?(?!\w|\.\d)")
     cells = [(code.text, out) for code, out in pairwise(messages) if out.kind == "output"]
     if not any(
@@ -45,7 +45,7 @@ def code_bonus(answer: Answer, messages: Sequence[Message]) -> float:
 
 
 class Evidence:
-    """A reading of one problem's attempts and checks at one moment."""
+    """The votes and verifications that each of a problem's answers has so far."""
 
     def __init__(
         self,
@@ -138,7 +138,7 @@ class Evidence:
         return self.verified[answer] + self._resolvers[answer]
 
     def _may_beat(self, answer: Answer, favourite: Answer) -> bool:
-        """A quorum yields only to a verified answer that a second helper has confirmed."""
+        """Whether it may win. Against a quorum, it needs a verifier and a second confirmation."""
         if answer == favourite or self.votes[favourite] < self._quorum:
             return True
         return answer in self.verified and self._confirmations(answer) > 1

@@ -26,7 +26,7 @@ class Flaw:
 
 
 def says(kind: MessageKind, pattern: str) -> Test:
-    """The pattern is matched against the text in lower case, which is several times faster."""
+    """A test for a pattern in the last message, in lower case: IGNORECASE is far slower."""
     search = re.compile(pattern).search
     return lambda messages: messages[-1].kind == kind and bool(search(messages[-1].text.lower()))
 
@@ -122,7 +122,7 @@ REGISTRY = (
 def flaws_in(
     messages: Sequence[Message], start: int = 0, flaws: Sequence[Flaw] = REGISTRY
 ) -> list[Flaw]:
-    """Those that show in the messages from `start` on."""
+    """The flaws that show in the messages from `start` on."""
     histories = [messages[: index + 1] for index in range(start, len(messages))]
     return [flaw for flaw in flaws if any(map(flaw.found, histories))]
 

@@ -7,9 +7,9 @@ from itertools import zip_longest
 from aimo.config.settings import Settings
 from aimo.methods.amo import prompts
 from aimo.methods.amo.beam import Beam
-from aimo.methods.amo.clock import Deck, DeckPlan, unhurried
+from aimo.methods.amo.clock import Deck, DeckPlan, batch_plan
 from aimo.methods.amo.embedding import Embedder
-from aimo.methods.amo.scouts import Portrait, scout
+from aimo.methods.amo.scouts import ScoutConsensus, scout
 from aimo.methods.amo.verification import VerificationLoop
 from aimo.methods.attempt_group import AttemptGroup
 from aimo.records import Verdict
@@ -33,8 +33,8 @@ async def orchestrate(run: ProblemRun) -> Verdict:
     settings, group = run.settings, AttemptGroup(run)
     plan = _set_clock(run)
     scouted = await scout(group, group.after(_SCOUTING))
-    portrait = scouted or Portrait()
-    tier = plan.reclassify(portrait.tier)
+    consensus = scouted or ScoutConsensus()
+    tier = plan.reclassify(consensus.tier)
     resources = plan.resources(tier, settings)
     if 0 < (fitting := group.pacer.advice().launch) < resources.solvers:
         # The table knows the clock, but not how slow the server or how long the attempts are.
@@ -50,16 +50,16 @@ async def orchestrate(run: ProblemRun) -> Verdict:
     plans = await beam.plans(planners, resources.solvers, group.after(_PLANNING))
     for number, approach in zip_longest(range(width), plans):
         temperature = None if number else settings.first_temperature
-        run.start(AttemptSpec(prompt=_prompt(run, portrait, approach), temperature=temperature))
-    loop = VerificationLoop(group, resources, portrait.extremum)
-    loop.beside(beam.tend())
+        run.start(AttemptSpec(prompt=_prompt(run, consensus, approach), temperature=temperature))
+    loop = VerificationLoop(group, resources, consensus.extremum)
+    loop.spawn(beam.prune_and_guide())
     return await loop.decide()
 
 
 def _set_clock(run: ProblemRun) -> DeckPlan:
-    """The deck's clock replaces the paced budget. Any other budget that the user chose stands."""
+    """Plan the problem's time, and set its deadline unless the user has chosen a `budget`."""
     if run.settings.mode == "batch":
-        return unhurried(run.wrap_up_at, run.deadline)
+        return batch_plan(run.wrap_up_at, run.deadline)
     deck = Deck(run.settings)
     for past in run.progress.history:
         deck.learn(past.seconds, past.solvers)
@@ -69,8 +69,8 @@ def _set_clock(run: ProblemRun) -> DeckPlan:
     return plan if run.progress.history else plan.opening()
 
 
-def _prompt(run: ProblemRun, portrait: Portrait, approach: str | None) -> str:
-    parts = [statement(run.problem, run.settings), " ".join(portrait.hints)]
+def _prompt(run: ProblemRun, consensus: ScoutConsensus, approach: str | None) -> str:
+    parts = [statement(run.problem, run.settings), " ".join(consensus.hints)]
     if libraries := _libraries():
         parts.append(prompts.LIBRARIES.format(names=", ".join(libraries)))
     if approach:

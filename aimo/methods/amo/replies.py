@@ -1,8 +1,9 @@
-"""The forms that helpers fill in. Each `read` keeps what is valid, or gives None if nothing is."""
+"""The forms that helpers fill in. A reader keeps what is valid, or gives None if nothing is."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from aimo.methods.amo.fields import Fields, choice, flag, marks, share, text, whole_text
@@ -24,6 +25,8 @@ _ITEM_ENDS = re.compile(r"\}\s*,\s*\{\s*$")
 
 @dataclass(frozen=True)
 class Survey:
+    """One scout's description of a problem."""
+
     domain: str
     flags: Mapping[str, bool]  # those that it answered
     direction: str | None  # "max" or "min", where the extreme value itself is the answer
@@ -57,27 +60,21 @@ class Rating:
 
 
 @dataclass(frozen=True)
-class Audit:
-    urgency: float
-    correction: str
+class Assessment:
+    """A guide's urgency with its correction, or a verifier's confidence with its finding."""
 
-    @classmethod
-    def read(cls, reply: str) -> Self | None:
-        fields = Fields(reply, "urgency", "correction")
-        urgency = fields.get("urgency", share)
-        return None if urgency is None else cls(urgency, fields.get("correction", text) or "")
+    level: float  # from 0 to 1
+    remark: str
 
 
-@dataclass(frozen=True)
-class Finding:
-    confidence: float
-    finding: str
+def _assessment(level: str, remark: str, reply: str) -> Assessment | None:
+    fields = Fields(reply, level, remark)
+    value = fields.get(level, share)
+    return None if value is None else Assessment(value, fields.get(remark, text) or "")
 
-    @classmethod
-    def read(cls, reply: str) -> Self | None:
-        fields = Fields(reply, "confidence", "finding")
-        confidence = fields.get("confidence", share)
-        return None if confidence is None else cls(confidence, fields.get("finding", text) or "")
+
+read_audit = partial(_assessment, "urgency", "correction")
+read_finding = partial(_assessment, "confidence", "finding")
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from aimo.methods.amo import prompts
 from aimo.methods.amo.evidence import RESOLVER, Evidence, Verification
-from aimo.methods.amo.replies import MARKS, Finding, Review
+from aimo.methods.amo.replies import MARKS, Review, read_finding
 from aimo.methods.amo.scouts import Direction
 from aimo.methods.attempt_group import AttemptGroup, helper
-from aimo.methods.candidates import accounts, clipped, leaders, listing, review_candidates
+from aimo.methods.candidates import accounts, candidates_text, leaders, review_candidates, shortened
 from aimo.records import AttemptResult, Candidate, End
 from aimo.runtime.attempt_spec import AttemptSpec, statement
 
@@ -30,18 +30,18 @@ async def verify(
     spec = replace(spec, tools=True, effort="medium", turns=turns)
     for verifier in await group.run_all([spec], group.after(0.4)):
         finished = verifier.result and verifier.result.end is End.REPLIED
-        finding = group.read(verifier, Finding.read) if finished else None
+        finding = group.read(verifier, read_finding) if finished else None
         if finished and not finding:  # it has done the work, so ask for the form alone
             reminder = helper("verifier", prompts.FINDING, 100, '{"confidence":')
-            [finding] = await group.ask(reminder, [verifier], group.after(0.1), Finding.read)
+            [finding] = await group.ask_forks(reminder, [verifier], group.after(0.1), read_finding)
         if finding:
-            check.confidence, check.finding = finding.confidence, clipped(finding.finding)
+            check.confidence, check.finding = finding.level, shortened(finding.remark)
         failure = "no usable reply" if finished else "cut off"
-        outcome = f"confidence {finding.confidence:g}" if finding else failure
+        outcome = f"confidence {finding.level:g}" if finding else failure
         run.note(f"The verifier of {attempt.answer} (attempt {attempt.index}): {outcome}.")
 
 
-async def resolve(
+async def run_resolvers(
     group: AttemptGroup,
     evidence: Evidence,
     tally: Sequence[Candidate],
@@ -50,11 +50,11 @@ async def resolve(
 ) -> None:
     """A master review of the leading candidates, then a second look that starts from it."""
     run, candidates = group.run, leaders(tally, resolvers)
-    described = {each.answer: _dossier(evidence.checks[each.answer]) for each in candidates}
-    prompt = f"{run.problem}\n\n{listing(described, list(described))}\n\n{prompts.REVIEWER}"
+    described = {each.answer: _best_account(evidence.checks[each.answer]) for each in candidates}
+    prompt = f"{run.problem}\n\n{candidates_text(described, list(described))}\n\n{prompts.REVIEWER}"
     prefill = '{"restart": "' if run.settings.code_first else None  # a small model needs leading
     spec = replace(helper("reviewer", prompt, 4000, prefill), effort="medium")
-    [review] = await group.consult([spec], group.after(0.2), Review.read)
+    [review] = await group.ask_new([spec], group.after(0.2), Review.read)
     task = [*_marked(review), prompts.RESOLVER]
     if extremum:
         task.append(prompts.BOUNDS.format(extreme="largest" if extremum == "max" else "smallest"))
@@ -63,7 +63,7 @@ async def resolve(
     )
 
 
-def _dossier(checks: Sequence[Verification]) -> str:
+def _best_account(checks: Sequence[Verification]) -> str:
     best = max(checks, key=lambda check: (check.confidence or 0, bool(check.finding)))
     if not best.finding:
         return best.claims
@@ -71,10 +71,10 @@ def _dossier(checks: Sequence[Verification]) -> str:
 
 
 def _marked(review: Review | None) -> list[str]:
-    """The rejected claims come first, so that clipping a long review costs only trusted ones."""
+    """The review as lines of a prompt. Trusted claims come last, where it may be cut."""
     if not review:
         return []
     claims = sorted(review.claims.items(), key=lambda item: list(MARKS).index(item[1]))
-    marks = clipped("\n".join(f"- {mark}: {claim}" for claim, mark in claims))
-    restart = [f"Restart from here: {clipped(review.restart)}"] if review.restart else []
+    marks = shortened("\n".join(f"- {mark}: {claim}" for claim, mark in claims))
+    restart = [f"Restart from here: {shortened(review.restart)}"] if review.restart else []
     return ["A reviewer has marked their claims.", marks, *restart] if marks else restart

@@ -34,7 +34,7 @@ _QUESTION_CHARS = 250
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ScoutConsensus:
     tier: Tier = Tier.MEDIUM
     flags: tuple[str, ...] = ()
     domain: str = ""
@@ -49,22 +49,22 @@ class Portrait:
         return [*by_domain, *(prompts.HINTS[flag] for flag in self.flags)]
 
 
-async def scout(group: AttemptGroup, until: float) -> Portrait | None:
+async def scout(group: AttemptGroup, until: float) -> ScoutConsensus | None:
     text = group.run.problem
     spec = helper("scout", f"{text}\n\n{prompts.SCOUT}", tokens=200, prefill='{"domain": "')
     specs = [replace(spec, temperature=0.6)] * _SCOUTS
-    return portray(text, list(filter(None, await group.consult(specs, until, Survey.read))))
+    return consensus_of(text, list(filter(None, await group.ask_new(specs, until, Survey.read))))
 
 
-def portray(text: str, surveys: Sequence[Survey]) -> Portrait | None:
-    """A majority is one of all the scouts sent, so too few replies give no portrait."""
+def consensus_of(text: str, surveys: Sequence[Survey]) -> ScoutConsensus | None:
+    """What more than half of all the scouts say, or None if no more than half have replied."""
     if 2 * len(surveys) <= _SCOUTS:
         return None
     counts = Counter(claim for survey in surveys for claim in _claims(survey))
     agreed = {claim for claim, count in counts.items() if 2 * count > _SCOUTS}
     weight = sum(counts[flag] * each for flag, each in _WEIGHTS.items()) / len(surveys)
     extremum: Direction | None = "max" if "max" in agreed else "min" if "min" in agreed else None
-    return Portrait(
+    return ScoutConsensus(
         tier=Tier((weight >= _MEDIUM) + (weight >= _HARD)),
         flags=tuple(flag for flag in _WEIGHTS if flag in agreed),
         domain=next((domain for domain in prompts.DOMAIN_HINTS if domain in agreed), ""),

@@ -7,7 +7,7 @@ from typing import Any
 
 from aimo.methods.amo.clock import Resources
 from aimo.methods.amo.evidence import Evidence, Verification, code_bonus
-from aimo.methods.amo.review import resolve, verify
+from aimo.methods.amo.review import run_resolvers, verify
 from aimo.methods.amo.scouts import Direction
 from aimo.methods.attempt_group import AttemptGroup
 from aimo.methods.candidates import last_words
@@ -27,16 +27,16 @@ class VerificationLoop:
         self._extremum = extremum
         self._checks: dict[int, Verification] = {}  # by the solver's index
         self._tasks: list[asyncio.Task[None]] = []
-        self._run.fallback = lambda: group.reported(self._select())
+        self._run.fallback = lambda: group.with_unreadable(self._select())
 
-    def beside(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run `work` until the verdict. If it fails, the rest goes on."""
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run `work` as a task, until the verdict. If it fails, the other tasks go on."""
         self._tasks.append(asyncio.create_task(work))
         return self._tasks[-1]
 
     async def decide(self) -> Verdict:
         try:
-            return self._group.reported(await self._decide())
+            return self._group.with_unreadable(await self._decide())
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -62,7 +62,7 @@ class VerificationLoop:
                     return replace(verdict, reason="resolved" if resolved else "unresolved")
             elif resources.resolvers and evidence.checks and ready and pacer.has_time():
                 tally, count = self._select().tally, resources.resolvers
-                resolving = self.beside(resolve(group, evidence, tally, count, self._extremum))
+                resolving = self.spawn(run_resolvers(group, evidence, tally, count, self._extremum))
             elif idle and not self._start_again():
                 return replace(self._select(), reason="all ended")
             await self._next_event(run.deadline if late else resolve_at)
@@ -78,7 +78,7 @@ class VerificationLoop:
         return count > 0
 
     def _evidence(self) -> Evidence:
-        # A weaker bound may well be the commoner answer, so it needs the quorum of an easy clock.
+        # On an extremum a weaker bound may be the commoner answer, so the full quorum applies.
         quorum = self._run.settings.early_stop if self._extremum else self._resources.quorum
         return Evidence(self._run.finished, self._checks, self._extremum, quorum)
 
@@ -92,7 +92,7 @@ class VerificationLoop:
                 bonus = code_bonus(attempt.answer, attempt.messages)
                 words = last_words(self._run.attempts[attempt.index])
                 self._checks[attempt.index] = Verification(bonus, words, pending=True)
-                self.beside(self._check(attempt))
+                self.spawn(self._check(attempt))
 
     async def _check(self, attempt: AttemptResult) -> None:
         check = self._checks[attempt.index]
