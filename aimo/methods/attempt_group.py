@@ -16,7 +16,8 @@ _HELPER_SYSTEM = (
 
 _T = TypeVar("_T")
 _Job = tuple[AttemptSpec, Attempt | None]  # with the attempt whose context it forks
-Reader = Callable[[str], _T | None]  # gives None for a reply that it can't use
+# It gives None for a reply that it can't use. A reply that no limit cut short ends in a newline.
+Reader = Callable[[str], _T | None]
 
 
 def helper(role: str, prompt: str, tokens: int, prefill: str | None = "") -> AttemptSpec:
@@ -76,7 +77,7 @@ class AttemptGroup:
         late = end is End.CANCELLED or (end is End.DEADLINE and attempt.spec.prefill is not None)
         if late or attempt.result.fault:
             return None
-        if (reply := reader(attempt.text.strip())) is None:
+        if (reply := reader(attempt.text.strip() + "\n" * (end is End.REPLIED))) is None:
             self._unreadable.add(attempt.index)
         return reply
 

@@ -37,7 +37,7 @@ def shortened(text: str) -> str:
 
 
 def _prose(reply: str) -> str | None:
-    return shortened(reply) or None
+    return shortened(reply.rstrip()) or None
 
 
 def last_words(attempt: Attempt) -> str:

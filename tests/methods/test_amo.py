@@ -151,6 +151,15 @@ def test_a_verifier_that_was_cut_off_is_no_evidence(amo, work):
     assert sum(note.endswith("cut off.") for note in outcome.notes) == 2
 
 
+@pytest.mark.parametrize("confidence", [0, 1])
+def test_a_verifier_that_ends_on_a_bare_figure_is_not_asked_again(amo, confidence):
+    verifier = answers(say(f"Finding: tested.\nConfidence: {confidence}"))
+    cast = Cast(solver=answers(9, *[say("No.")] * 7), verifier=verifier)
+    outcome = amo.play(cast)
+    assert len(cast.requests["verifier"]) == 1
+    assert any(note.endswith(f"confidence {confidence}.") for note in outcome.notes)
+
+
 def test_the_report_counts_unreadable_replies(amo, tmp_path):
     def scout(request, number):
         return scouts()(request, number) if number else "I can't say.<|return|>"

@@ -27,7 +27,10 @@ FLAGS = '"large_numbers": true, "timeout_risk": "No", "adversarial": False, "fin
         ('{"confidence": 0.8, "finding": 7154}', (0.8, "7154")),
         ("{'Confidence': '85%', 'Finding': null}", (0.85, "")),
         ("**Confidence:** 9/10\n\n**Finding:** No counterexample.", (0.9, "No counterexample.")),
-        ("Finding: none\nConfidence: 0.1.", (0.1, "none")),
+        ("Finding: none\nConfidence: 0.1.\n", (0.1, "none")),
+        ("Finding: none\nConfidence: 0\n", (0, "none")),
+        ("**Confidence:** 1.\n", (1, "")),
+        ("Confidence: 1 out of 10\n", (0.1, "")),
         ('{"confidence": 90}', None),
         ('{"confidence": 1e-3}', None),
         ('{"confidence": 0,95}', None),
@@ -40,6 +43,14 @@ FLAGS = '"large_numbers": true, "timeout_risk": "No", "adversarial": False, "fin
 def test_findings(reply, expected):
     finding = read_finding(reply)
     assert (finding and (finding.level, finding.remark)) == expected
+
+
+@pytest.mark.parametrize("figure", ["0.79", '"0.79"', "1/10", "1 / 10", "1 out of 10", "15%"])
+def test_a_figure_that_is_cut_anywhere_is_not_misread(figure):
+    for reader, label in ((read_finding, "Confidence"), (read_audit, "Urgency")):
+        whole = reader(f"{label}: {figure}\n")
+        cuts = [reader(f"{label}: {figure[:length]}".strip()) for length in range(len(figure))]
+        assert whole and set(cuts) == {None}
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 _DECORATION = " \t\r\n*`"
 _FIGURE = r"(\d{1,3}(?:\.\d{1,20})?|\.\d{1,20})"
 _NUMBER = re.compile(rf"""["']?{_FIGURE}(?!\w|[.,]\d)(?: ?(%)| ?(?:/|out of) ?{_FIGURE})?""")
+_BROKEN_OFF = re.compile(r"""["']?[\d.]+(?: ?(?:/|o(?:u(?:t(?: of?)?)?)?) ?[\d.]*)?""")
 # A mark stands alone as an item or a value, unlike the numbers in a name or a remark.
 _MARK = re.compile(
     rf"""(?:^|[:=,\[])[\s"'*]{{0,12}}{_FIGURE}(?: ?(?:/|out of) ?5)?"""
@@ -48,8 +49,8 @@ def _split(reply: str, label: str) -> list[tuple[str, str]]:
 
 
 def share(value: str) -> float | None:
-    """A number from 0 to 1, a percentage or a fraction. A last digit may be half of a number."""
-    if not (found := _NUMBER.match(value)) or re.fullmatch(r'"?\d+\.?', value):
+    """A number from 0 to 1, a percentage or a fraction, unless the reply breaks off inside it."""
+    if not (found := _NUMBER.match(value)) or _BROKEN_OFF.fullmatch(value):
         return None
     whole = 100 if found[2] else float(found[3] or 1)
     return float(found[1]) / whole if whole and float(found[1]) <= whole else None
