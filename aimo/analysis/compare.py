@@ -65,9 +65,25 @@ class Comparisons:
     pairs: list[Comparison]  # each later run against the first
 
 
-def compare(first: Trace, second: Trace, comparisons: int = 1) -> Comparison:
-    """`comparisons` is how many are made together, which widens the interval."""
+def compare(first: Trace, second: Trace) -> Comparison:
     shared, (first, second) = _aligned([first, second])
+    return _compared(first, second, shared, comparisons=1)
+
+
+def compare_several(names: Sequence[str], traces: Sequence[Trace]) -> Comparisons:
+    """Sets each later run against the first, on the problems that all of them finished."""
+    shared, traces = _aligned(traces)
+    pairs = [_compared(traces[0], trace, shared, len(traces) - 1) for trace in traces[1:]]
+    changes = [{}, *({change.name: change.second for change in pair.settings} for pair in pairs)]
+    variants = [
+        run_variant(name, trace.results, changed, shared)
+        for name, trace, changed in zip(names, traces, changes, strict=True)
+    ]
+    return Comparisons(contrast(variants), pairs)
+
+
+def _compared(first: Trace, second: Trace, shared: Sequence[str], comparisons: int) -> Comparison:
+    """`comparisons` is how many are made together, which widens the interval."""
     ones, others = by_problem(first.results), by_problem(second.results)
     pairs = [pair_up(ones[id], others[id]) for id in shared]
     gains = [pair.gain for pair in pairs if pair.gain is not None]
@@ -82,20 +98,6 @@ def compare(first: Trace, second: Trace, comparisons: int = 1) -> Comparison:
         settings=list(_changes(first.header, second.header)),
         prompts=dict(_prompt_changes(first.header, second.header)),
     )
-
-
-def compare_several(names: Sequence[str], traces: Sequence[Trace]) -> Comparisons:
-    """Sets each later run against the first, on the problems that all of them finished."""
-    shared, traces = _aligned(traces)
-    wanted = set(shared)
-    traces = [replace(t, results=[r for r in t.results if r.problem.id in wanted]) for t in traces]
-    pairs = [compare(traces[0], trace, len(traces) - 1) for trace in traces[1:]]
-    changes = [{}, *({change.name: change.second for change in pair.settings} for pair in pairs)]
-    variants = [
-        run_variant(name, trace.results, changed)
-        for name, trace, changed in zip(names, traces, changes, strict=True)
-    ]
-    return Comparisons(contrast(variants), pairs)
 
 
 def pair_up(first: Sequence[Result], second: Sequence[Result]) -> Flip:

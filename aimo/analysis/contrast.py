@@ -53,8 +53,11 @@ def contrast(variants: Sequence[Variant], unit: str = "problems") -> Contrast:
     return Contrast(unit, len(shared), rows)
 
 
-def run_variant(name: str, results: Sequence[Result], settings: Mapping[str, object]) -> Variant:
-    """A run's voted accuracy on each problem, and what one repeat cost."""
-    shares = {id: share_right(group) for id, group in by_problem(results).items()}
+def run_variant(
+    name: str, results: Sequence[Result], settings: Mapping[str, object], ids: Sequence[str] = ()
+) -> Variant:
+    """A run's voted accuracy on each problem, or each of `ids`, and what one repeat cost."""
+    groups = by_problem(results)
+    shares = {id: share_right(groups[id]) for id in ids or groups}
     scores = {id: share for id, share in shares.items() if share is not None}
     return Variant(name, scores, repeat_costs(results, shares), {**settings})

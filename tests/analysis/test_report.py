@@ -211,3 +211,15 @@ def test_compare_allows_for_several_runs(tmp_path):
     assert six["difference"]["p_value"] == approx(2 * 2 / 2**6, abs=0.005)
     assert ten["settings"] == {"seed": 10}
     assert "allow for 2 comparisons" in run("compare", *folders)
+
+
+def test_a_third_run_changes_no_total_of_the_first_two(tmp_path):
+    folders = [tmp_path / name for name in "abc"]
+    for folder in folders:
+        recording = Recording(folder).add("shared", 1, [1])
+        recording.now = 0.0  # as in batch mode, this one runs beside the first
+        recording.add(f"only in {folder.name}", 1, [1])
+    two, three = (json.loads(run("compare", *folders[:n], "--json")) for n in (2, 3))
+    assert two["first"] == {"right": 1, "tokens": 1000, "seconds": 5, "unpaired": 1}
+    assert three["pairs"][0]["first"] == two["first"]
+    assert [row["costs"]["seconds"] for row in three["table"]["rows"]] == [5] * 3
