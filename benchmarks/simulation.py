@@ -10,11 +10,12 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+from aimo.analysis.recorded import why_unreplayable
 from aimo.analysis.simulate.contest import Allowances
 from aimo.analysis.simulate.machine import H100
 from aimo.analysis.simulate.pool import read_pool
 from aimo.analysis.simulate.study import Trial, paired_gain, play, summarise
-from aimo.config.presets import PRESETS, why_unreplayable
+from aimo.config.presets import PRESETS
 from aimo.config.settings import Settings
 from benchmarks.markdown import heading, row
 from benchmarks.stress import stress_cases

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from aimo.analysis.runs import FAULTS, with_unfinished
 from aimo.records import AttemptResult
 from aimo.scheduling.throughput import CROWDING
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 Array = NDArray[np.float64]
 

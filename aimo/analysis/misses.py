@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aimo.analysis.runs import Key, key_of, own_form, solvers, uncancelled
 from aimo.records import AttemptResult, End, Message, Reason, Result
-from aimo.trace import stream_results
+from aimo.trace_reader import stream_results
 
 _CLOSING_CHARS = 400
 _SEPARATOR = re.compile(r"(?<=\d)(?:,|\{,\}|\\,)(?=\d{3}(?!\d))")

@@ -14,7 +14,8 @@ from aimo.analysis.stop_replay import Ending, Missing, replay_stopping
 from aimo.analysis.sweep import Point, Sweep, legend
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
-from aimo.trace import Header, Trace
+from aimo.trace import Header
+from aimo.trace_reader import Trace
 from aimo.voting.vote import Voter
 
 

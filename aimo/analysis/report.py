@@ -21,7 +21,7 @@ from aimo.analysis.runs import by_problem, key_of, solvers, uncancelled, with_un
 from aimo.analysis.score import Score, score_of, scored_problems
 from aimo.analysis.splits import splits_of
 from aimo.records import Answer, Candidate, Result
-from aimo.trace import Trace
+from aimo.trace_reader import Trace
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from statistics import fmean
 
 from aimo.config.registry import METHODS
 from aimo.records import SOLVER, Answer, AttemptResult, End, Result, Verdict
-from aimo.trace import Header, Trace
+from aimo.trace import Header
+from aimo.trace_reader import Trace
 
 Key = tuple[str, int]  # a problem's id, and the repeat
 FAULTS = (End.SERVER_ERROR, End.ERROR)  # the ends that are no fault of the model's

@@ -13,7 +13,7 @@ from aimo.analysis.simulate.machine import Machine
 from aimo.answers.integer import IntegerFormat
 from aimo.errors import UsageError
 from aimo.records import Answer, AttemptResult, End, Problem, Result
-from aimo.trace import read_trace
+from aimo.trace_reader import read_trace
 
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
 _Count = Annotated[int, Field(ge=0, le=10**9)]
