@@ -13,13 +13,11 @@ from benchmarks.conversations import read_conversations
 
 # The plain forms of some patterns, to show why the registry has narrower ones.
 REJECTED = [
-    Flaw(f"rejected: {pattern}", 0, says(kind, pattern), "")
-    for kind, pattern in [
-        ("reasoning", "brute.?force"),
-        ("reasoning", "guess"),
-        ("reasoning", "infinit"),
-        ("output", "timed out after"),
-    ]
+    *(
+        Flaw(f"rejected: {pattern}", 0, says("reasoning", pattern), "")
+        for pattern in ("brute.?force", "guess", "infinit")
+    ),
+    Flaw("rejected: any timeout", 0, lambda messages: messages[-1].status == "timeout", ""),
 ]
 
 

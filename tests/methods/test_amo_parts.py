@@ -21,6 +21,7 @@ from aimo.methods.amo.scouts import consensus_of
 from aimo.records import AttemptResult, End, Message
 from aimo.voting.vote import Voter
 from benchmarks.conversations import read_conversations
+from benchmarks.flaws import REJECTED
 from tests.cast import NO_FLAGS
 
 WIDE = Settings(attempts=20, early_stop=5)
@@ -209,6 +210,8 @@ def test_flaws(messages, name):
 def test_the_registry_leaves_recorded_good_work_alone(data_dir):
     right = [each for each in read_conversations(data_dir / "conversations.jsonl") if each.right]
     assert sum(bool(flaws_in(each.messages)) for each in right) <= 0.1 * len(right)
+    plain = [sum(bool(flaws_in(each.messages, 0, [flaw])) for each in right) for flaw in REJECTED]
+    assert plain == [38, 14, 16, 11]
 
 
 @pytest.mark.parametrize(
