@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from aimo.analysis.report import Report, build_report
-from aimo.analysis.runs import Key, begun, key_of
+from aimo.analysis.runs import Key, key_of, with_unfinished
 from aimo.records import AttemptResult, Grade, Problem, Verdict
 from aimo.trace import Decided, Event, Header, Note, Rescheduled, Started, Transcript
 from aimo.trace_reader import read_events, trace_of
@@ -123,7 +123,7 @@ def read_contents(run: Path) -> tuple[Contents, list[Packed]]:
     for note in trace.notes:
         notes[note.id, note.repeat].append(note)
     entries, transcripts = [], []
-    for result in sorted(begun(trace), key=lambda result: result.started):
+    for result in sorted(with_unfinished(trace), key=lambda result: result.started):
         key = key_of(result)
         latest, decided = tries.latest[key], key not in trace.unfinished
         entry = ProblemEntry(
