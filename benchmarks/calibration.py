@@ -26,7 +26,7 @@ from aimo.analysis.simulate.pool import read_pool
 from aimo.config.loader import parse_assignments, resolve
 from aimo.runtime.runner import clock_for
 from benchmarks.markdown import heading, row
-from tests.scripted import Scripted, _frame, final, think
+from tests.scripted import Scripted, final, sse, think
 
 RUNS = {
     "baseline": {"preset": "baseline"},
@@ -69,7 +69,7 @@ class Paced(Scripted):
             due += len(piece) * scripted_step(self.streams)
             await asyncio.sleep(due - loop.time())
             choice = {"text": "", "token_ids": piece, "finish_reason": finish if last else None}
-            await response.write(_frame({"choices": [choice]}))
+            await response.write(sse({"choices": [choice]}))
         await response.write(b"data: [DONE]\n\n")
         return response
 

@@ -20,9 +20,9 @@ from tempfile import TemporaryDirectory
 from aiohttp import web
 
 from aimo.trace_reader import read_trace
-from benchmarks.simulation import heading, row
+from benchmarks.markdown import heading, row
 from benchmarks.usual import timed
-from tests.scripted import _frame
+from tests.scripted import sse
 from tests.scripted_chat import Reply, ScriptedChat
 from tests.support import command
 
@@ -53,7 +53,7 @@ def thought_frames(tokens):
 
 
 def chunk(delta, **more):
-    return _frame(completion("chat.completion.chunk", delta=delta, **more))
+    return sse(completion("chat.completion.chunk", delta=delta, **more))
 
 
 def completion(kind, **choice):
@@ -87,7 +87,7 @@ class QuickChat(ScriptedChat):
         if not body.get("stream"):
             whole = completion("chat.completion", message=message | {"reasoning": " so"}, **end)
             return web.json_response(whole | {"usage": usage})
-        counts = _frame(completion("chat.completion.chunk") | {"choices": [], "usage": usage})
+        counts = sse(completion("chat.completion.chunk") | {"choices": [], "usage": usage})
         frames = [thought_frames(tokens), chunk(message), chunk({}, **end), counts]
         stream = b"".join(frames) + b"data: [DONE]\n\n"
         return web.Response(body=stream, content_type="text/event-stream")

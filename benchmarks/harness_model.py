@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from aimo import extract_answer, read_problems
 from aimo.trace_reader import read_trace
 from benchmarks.harness import run, run_peer
-from benchmarks.simulation import heading, row
+from benchmarks.markdown import heading, row
 from tests.support import command
 
 SYSTEM = "You solve mathematics problems. End with the answer, an integer, in a LaTeX box."

@@ -214,12 +214,12 @@ class Scripted:
                 "finish_reason": finish if start == starts[-1] else None,
                 "logprobs": {"top_logprobs": [top] * len(piece)},
             }
-            await response.write(_frame({"object": "text_completion", "choices": [choice]}))
+            await response.write(sse({"object": "text_completion", "choices": [choice]}))
             await asyncio.sleep(reply.pace if start != starts[-1] else 0)
         if finish:
             await response.write(b"data: [DONE]\n\n")
         elif reply.fault == "error":
-            await response.write(_frame({"error": {"message": "EngineDeadError", "code": 400}}))
+            await response.write(sse({"error": {"message": "EngineDeadError", "code": 400}}))
             await response.write(b"data: [DONE]\n\n")
         elif reply.fault == "stall":
             await asyncio.Event().wait()
@@ -228,5 +228,6 @@ class Scripted:
         return response
 
 
-def _frame(data):
+def sse(data):
+    """One server-sent event."""
     return f"data: {json.dumps(data)}\n\n".encode()

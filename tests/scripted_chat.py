@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.scripted import Scripted, _frame
+from tests.scripted import Scripted, sse
 
 KINDS = ("vLLM", "llama-server", "Ollama", "SGLang", "API")
 _HOSTED = {"model", "messages", "stream", "stream_options", "tools", "tool_choice", "seed"}
@@ -187,13 +187,13 @@ class ScriptedChat(Scripted):
         top = {"content": [{"top_logprobs": [{"logprob": each} for each in reply.logprobs]}]}
         logprobs = top if body.get("logprobs") or body.get("n_probs") else None
         for delta in deltas:
-            await response.write(_frame({"choices": [{"delta": delta, "logprobs": logprobs}]}))
+            await response.write(sse({"choices": [{"delta": delta, "logprobs": logprobs}]}))
         if reply.fault == "stall":
             await asyncio.Event().wait()
         if reply.fault:
             return response
         finish = "length" if len(deltas) < len(whole) else "tool_calls" if reply.calls else "stop"
         usage = {"prompt_tokens": size, "completion_tokens": len(deltas)}
-        await response.write(_frame({"choices": [{"finish_reason": reply.finish or finish}]}))
-        await response.write(_frame({"choices": [], "usage": usage}) + b"data: [DONE]\n\n")
+        await response.write(sse({"choices": [{"finish_reason": reply.finish or finish}]}))
+        await response.write(sse({"choices": [], "usage": usage}) + b"data: [DONE]\n\n")
         return response
