@@ -32,12 +32,12 @@ _ADVOCATE = (
 )
 
 
-def shortened(text: str) -> str:
+def truncated(text: str) -> str:
     return text if len(text) <= _ACCOUNT_CHARS else text[:_ACCOUNT_CHARS] + " ..."
 
 
 def _prose(reply: str) -> str | None:
-    return shortened(reply.rstrip()) or None
+    return truncated(reply.rstrip()) or None
 
 
 def last_words(attempt: Attempt) -> str:

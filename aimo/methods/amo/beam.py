@@ -8,7 +8,7 @@ from aimo.methods.amo.embedding import Embedder, Vectors
 from aimo.methods.amo.flaws import flaws_in
 from aimo.methods.amo.replies import Rating, read_audit
 from aimo.methods.attempt_group import AttemptGroup, helper
-from aimo.methods.candidates import last_words, shortened
+from aimo.methods.candidates import last_words, truncated
 from aimo.runtime.attempt import Attempt
 
 # When the running solvers' median length passes so many tokens, so many of a beam go on.
@@ -60,7 +60,7 @@ class Beam:
         prefill = _RATINGS if run.settings.code_first else None  # a small model needs leading
         spec = helper("planner", f"{run.problem}\n\n{prompts.PLANNER}", 1200, prefill)
         ratings = list(filter(None, await self._group.ask_new([spec] * planners, until, _plan)))
-        plans = [shortened(rating.approach) for rating in ratings]
+        plans = [truncated(rating.approach) for rating in ratings]
         kept = await self._pick([score(marks) for marks in mean_marks(ratings)], plans, count)
         if planners:
             run.note(f"{len(plans)} of {planners} planners gave a plan; {len(kept)} are kept.")
@@ -106,6 +106,6 @@ class Beam:
         audits = await self._group.ask_forks(spec, solvers, self._group.after(0.05), read_audit)
         for solver, audit in zip(solvers, audits, strict=True):
             if audit and audit.level >= _URGENT and audit.remark and not solver.result:
-                correction = shortened(audit.remark)
+                correction = truncated(audit.remark)
                 solver.think(prompts.CORRECTION.format(correction=correction))
                 self._run.note(f"The guide corrects attempt {solver.index}: {correction}")

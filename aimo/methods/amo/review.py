@@ -8,7 +8,7 @@ from aimo.methods.amo.evidence import RESOLVER, Evidence, Verification
 from aimo.methods.amo.replies import MARKS, Review, read_finding
 from aimo.methods.amo.scouts import Direction
 from aimo.methods.attempt_group import AttemptGroup, helper
-from aimo.methods.candidates import accounts, candidates_text, leaders, review_candidates, shortened
+from aimo.methods.candidates import accounts, candidates_text, leaders, review_candidates, truncated
 from aimo.records import AttemptResult, Candidate, End
 from aimo.runtime.attempt_spec import AttemptSpec, statement
 
@@ -35,7 +35,7 @@ async def verify(
             reminder = helper("verifier", prompts.FINDING, 100, '{"confidence":')
             [finding] = await group.ask_forks(reminder, [verifier], group.after(0.1), read_finding)
         if finding:
-            check.confidence, check.finding = finding.level, shortened(finding.remark)
+            check.confidence, check.finding = finding.level, truncated(finding.remark)
         failure = "no usable reply" if finished else "cut off"
         outcome = f"confidence {finding.level:g}" if finding else failure
         run.note(f"The verifier of {attempt.answer} (attempt {attempt.index}): {outcome}.")
@@ -75,6 +75,6 @@ def _marked(review: Review | None) -> list[str]:
     if not review:
         return []
     claims = sorted(review.claims.items(), key=lambda item: list(MARKS).index(item[1]))
-    marks = shortened("\n".join(f"- {mark}: {claim}" for claim, mark in claims))
-    restart = [f"Restart from here: {shortened(review.restart)}"] if review.restart else []
+    marks = truncated("\n".join(f"- {mark}: {claim}" for claim, mark in claims))
+    restart = [f"Restart from here: {truncated(review.restart)}"] if review.restart else []
     return ["A reviewer has marked their claims.", marks, *restart] if marks else restart
