@@ -1,10 +1,9 @@
 """Pairs runs by problem. The dataclasses are `aimo compare --json`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from statistics import fmean
 
 from pydantic import JsonValue
 
@@ -12,7 +11,7 @@ from aimo.analysis import stats
 from aimo.analysis.contrast import Contrast, contrast, run_variant
 from aimo.analysis.grading import Pools, joined_pools, with_truths
 from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of, word_diff
-from aimo.analysis.runs import by_problem, key_of, same_statement, seconds_used, share_right
+from aimo.analysis.runs import by_problem, repeat_costs, same_statement, share_right, total_right
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
 from aimo.trace import Header
@@ -31,7 +30,7 @@ class Flip:
 
 
 @dataclass(frozen=True)
-class Side:
+class RunTotals:
     """One run's totals over the shared problems, for a single repeat."""
 
     right: float | None
@@ -41,7 +40,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingChange:
     name: str
     first: JsonValue
     second: JsonValue
@@ -51,11 +50,11 @@ class Change:
 class Comparison:
     problems: int
     scored: int  # those with a truth that can be graded
-    first: Side
-    second: Side
+    first: RunTotals
+    second: RunTotals
     difference: stats.Difference | None  # in accuracy: the second less the first
     flips: list[Flip]
-    settings: list[Change]
+    settings: list[SettingChange]
     prompts: dict[str, str]  # each prompt that differs, with its changes marked
 
 
@@ -67,9 +66,25 @@ class Comparisons:
     pairs: list[Comparison]  # each later run against the first
 
 
-def compare(first: Trace, second: Trace, comparisons: int = 1) -> Comparison:
-    """`comparisons` is how many are made together, which widens the interval."""
+def compare(first: Trace, second: Trace) -> Comparison:
     shared, (first, second) = _aligned([first, second])
+    return _compared(first, second, shared, comparisons=1)
+
+
+def compare_several(names: Sequence[str], traces: Sequence[Trace]) -> Comparisons:
+    """Sets each later run against the first, on the problems that all of them finished."""
+    shared, traces = _aligned(traces)
+    pairs = [_compared(traces[0], trace, shared, len(traces) - 1) for trace in traces[1:]]
+    changes = [{}, *({change.name: change.second for change in pair.settings} for pair in pairs)]
+    variants = [
+        run_variant(name, trace.results, changed, shared)
+        for name, trace, changed in zip(names, traces, changes, strict=True)
+    ]
+    return Comparisons(contrast(variants), pairs)
+
+
+def _compared(first: Trace, second: Trace, shared: Sequence[str], comparisons: int) -> Comparison:
+    """`comparisons` is how many are made together, which widens the interval."""
     ones, others = by_problem(first.results), by_problem(second.results)
     pairs = [pair_up(ones[id], others[id]) for id in shared]
     gains = [pair.gain for pair in pairs if pair.gain is not None]
@@ -77,27 +92,13 @@ def compare(first: Trace, second: Trace, comparisons: int = 1) -> Comparison:
     return Comparison(
         problems=len(shared),
         scored=len(gains),
-        first=_side(ones, shared),
-        second=_side(others, shared),
+        first=_totals(first, shared),
+        second=_totals(second, shared),
         difference=stats.difference(gains, comparisons) if gains else None,
         flips=flips_among(pairs, pools),
         settings=list(_changes(first.header, second.header)),
         prompts=dict(_prompt_changes(first.header, second.header)),
     )
-
-
-def compare_several(names: Sequence[str], traces: Sequence[Trace]) -> Comparisons:
-    """Sets each later run against the first, on the problems that all of them finished."""
-    shared, traces = _aligned(traces)
-    wanted = set(shared)
-    traces = [replace(t, results=[r for r in t.results if r.problem.id in wanted]) for t in traces]
-    pairs = [compare(traces[0], trace, len(traces) - 1) for trace in traces[1:]]
-    changes = [{}, *({change.name: change.second for change in pair.settings} for pair in pairs)]
-    variants = [
-        run_variant(name, trace.results, changed)
-        for name, trace, changed in zip(names, traces, changes, strict=True)
-    ]
-    return Comparisons(contrast(variants), pairs)
 
 
 def pair_up(first: Sequence[Result], second: Sequence[Result]) -> Flip:
@@ -147,24 +148,19 @@ def _aligned(traces: Sequence[Trace]) -> tuple[list[str], list[Trace]]:
     return shared, [replace(t, results=with_truths(t.results, truths)) for t in traces]
 
 
-def _side(groups: Mapping[str, list[Result]], shared: Sequence[str]) -> Side:
-    shares = [share for id in shared if (share := share_right(groups[id])) is not None]
-    seconds = seconds_used([result for group in groups.values() for result in group])
-    return Side(
-        right=sum(shares) if shares else None,
-        tokens=sum(fmean(result.tokens for result in groups[id]) for id in shared),
-        seconds=sum(fmean(seconds[key_of(result)] for result in groups[id]) for id in shared),
-        unpaired=len(groups) - len(shared),
-    )
+def _totals(trace: Trace, shared: Sequence[str]) -> RunTotals:
+    groups, costs = by_problem(trace.results), repeat_costs(trace.results, shared)
+    right = total_right(groups[id] for id in shared)
+    return RunTotals(right, costs["tokens"], costs["seconds"], len(groups) - len(shared))
 
 
-def _changes(first: Header, second: Header) -> Iterator[Change]:
+def _changes(first: Header, second: Header) -> Iterator[SettingChange]:
     before, after = ({**header.settings, "model": header.model} for header in (first, second))
     for name, value in before.items():
         if name in PROMPT_FIELDS and prompts_of(before, name) == prompts_of(after, name):
             continue
         if after.get(name, value) != value:
-            yield Change(name, value, after[name])
+            yield SettingChange(name, value, after[name])
 
 
 def _prompt_changes(first: Header, second: Header) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,8 @@ _HELPER_SYSTEM = (
 
 _T = TypeVar("_T")
 _Job = tuple[AttemptSpec, Attempt | None]  # with the attempt whose context it forks
-Reader = Callable[[str], _T | None]  # gives None for a reply that it can't use
+# It gives None for a reply that it can't use. A reply that no limit cut short ends in a newline.
+Reader = Callable[[str], _T | None]
 
 
 def helper(role: str, prompt: str, tokens: int, prefill: str | None = "") -> AttemptSpec:
@@ -76,23 +77,23 @@ class AttemptGroup:
         late = end is End.CANCELLED or (end is End.DEADLINE and attempt.spec.prefill is not None)
         if late or attempt.result.fault:
             return None
-        if (reply := reader(attempt.text.strip())) is None:
+        if (reply := reader(attempt.text.strip() + "\n" * (end is End.REPLIED))) is None:
             self._unreadable.add(attempt.index)
         return reply
 
-    def reported(self, verdict: Verdict) -> Verdict:
-        """The verdict, with the helpers whose replies had no form or box that could be read."""
+    def with_unreadable(self, verdict: Verdict) -> Verdict:
+        """The verdict, listing the helpers whose replies had no form or box that could be read."""
         ended = [each for each in self.run.finished if each.role != SOLVER]
         boxless = {each.index for each in ended if each.end is End.NO_ANSWER}
         return replace(verdict, unreadable=tuple(sorted(self._unreadable | boxless)))
 
-    async def ask(
+    async def ask_forks(
         self, spec: AttemptSpec, attempts: Sequence[Attempt], until: float, reader: Reader[_T]
     ) -> list[_T | None]:
         """Ask a fork of each attempt one question. A late or unreadable reply is None."""
         return await self._replies([(spec, attempt) for attempt in attempts], until, reader)
 
-    async def consult(
+    async def ask_new(
         self, specs: Iterable[AttemptSpec], until: float, reader: Reader[_T]
     ) -> list[_T | None]:
         """The reply of a new attempt for each spec. A late or unreadable one is None."""
