@@ -40,6 +40,9 @@ class End(StrEnum):
     ERROR = "error"
 
 
+FAULTS = (End.SERVER_ERROR, End.ERROR)  # the ends that are no fault of the model's
+
+
 class Reason(StrEnum):
     """The reasons for ending a problem that code acts on. Policies and methods give others too."""
 

@@ -47,3 +47,9 @@ def show(text: str, end: str = "\n") -> None:
     with suppress(OSError, ValueError):
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
+
+
+def clipped(value: object, most: int = 40) -> str | None:
+    """The value's text, cut to `most` characters so that it fits a table."""
+    text = str(value)
+    return None if value is None else text if len(text) <= most else f"{text[: most - 3]}..."

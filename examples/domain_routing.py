@@ -29,4 +29,5 @@ class CFG:
         named = re.search("|".join(ADVICE), router.text.lower())
         run.note(f"The domain is {named[0] if named else 'unknown'}.")
         advice = f" This problem is in {named[0]}. {ADVICE[named[0]]}" if named else ""
-        await run.sample(system=run.settings.system_prompt + advice)
+        usual = run.settings.system_prompt  # of several prompts, the first
+        await run.sample(system=(usual if isinstance(usual, str) else usual[0]) + advice)

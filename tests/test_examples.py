@@ -28,7 +28,7 @@ def solve_dropped(name, script, **overrides):
     """Solve with an idea that AIMO3 teams dropped. Its file imports nothing of ours."""
     path = ROOT / "examples" / name
     source = path.read_text()
-    assert "AIMO3 authors" in source and not re.search("(from|import) aimo", source)
+    assert "AIMO 3 authors" in source and not re.search("(from|import) aimo", source)
     with Scripted(script) as server:
         with Solver(resolve(path, {"base_url": server.url, "workers": 1, **overrides})) as solver:
             result = solver.solve("Find it.")

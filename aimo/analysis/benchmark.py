@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from aimo.analysis import stats
-from aimo.analysis.runs import FAULTS, samples_only, solvers, uncancelled
+from aimo.analysis.runs import samples_only, solvers, uncancelled
 from aimo.analysis.score import RIGHT, ScoredProblem
-from aimo.records import Answer, End
+from aimo.records import FAULTS, Answer, End
 from aimo.trace_reader import Trace
 
 _LIMITS = {End.DEADLINE, End.CONTEXT, End.TURNS, End.LOOPING, End.BAD_CALLS, End.CUT}

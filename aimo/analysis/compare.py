@@ -10,8 +10,9 @@ from pydantic import JsonValue
 from aimo.analysis import stats
 from aimo.analysis.contrast import Contrast, contrast, run_variant
 from aimo.analysis.grading import Pools, joined_pools, with_truths
-from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of, word_diff
+from aimo.analysis.prompts import prompts_of, word_diff
 from aimo.analysis.runs import by_problem, repeat_costs, same_statement, share_right, total_right
+from aimo.config.settings import PROMPT_FIELDS
 from aimo.errors import UsageError
 from aimo.records import Answer, Result
 from aimo.trace import Header

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from aimo.analysis.runs import FAULTS, with_unfinished
-from aimo.records import AttemptResult
+from aimo.analysis.runs import with_unfinished
+from aimo.records import FAULTS, AttemptResult
 from aimo.scheduling.throughput import CROWDING
 from aimo.trace_reader import Trace
 

@@ -6,25 +6,22 @@ from difflib import SequenceMatcher
 
 from aimo.answers.integer import CONTEST_RANGE, IntegerFormat
 from aimo.answers.math import MathFormat
+from aimo.answers.protocol import Wording
+from aimo.runtime.answer_choice import filled_in
 
-PROMPT_FIELDS = ("system_prompt", "tool_prompt", "preference_prompt")
 _CONTEXT_WORDS = 5
 
 
 def prompts_of(settings: Mapping[str, object], field: str) -> list[str]:
     """The field's prompts in their order of rotation, with the placeholders filled in."""
-    answers: IntegerFormat | type[MathFormat] = IntegerFormat(*CONTEST_RANGE)
+    answers: Wording = IntegerFormat(*CONTEST_RANGE)
     if settings.get("answers") == "math":
         answers = MathFormat
     elif isinstance(limits := settings.get("answer_range"), list | tuple):
         answers = IntegerFormat(*limits)
     given = settings.get(field) or ""
-    return [
-        str(prompt)
-        .replace("{answer}", answers.description)
-        .replace("{instruction}", answers.instruction)
-        for prompt in (given if isinstance(given, list | tuple) else [given])
-    ]
+    rotation = given if isinstance(given, list | tuple) else [given]
+    return [filled_in(str(prompt), answers) for prompt in rotation]
 
 
 def word_diff(first: str, second: str) -> str:

@@ -6,13 +6,13 @@ from typing import get_args
 
 from pydantic import ValidationError
 
-from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of
+from aimo.analysis.prompts import prompts_of
 from aimo.analysis.recorded import why_unreplayable
 from aimo.config.loader import resolve, widened
 from aimo.config.presets import PRESETS
 from aimo.config.profiles import PROFILES
 from aimo.config.registry import METHODS
-from aimo.config.settings import Settings, StopName, VoteName
+from aimo.config.settings import PROMPT_FIELDS, Settings, StopName, VoteName
 from aimo.errors import UsageError
 from aimo.trace import Header
 

@@ -10,7 +10,6 @@ from aimo.trace import Header
 from aimo.trace_reader import Trace
 
 Key = tuple[str, int]  # a problem's id, and the repeat
-FAULTS = (End.SERVER_ERROR, End.ERROR)  # the ends that are no fault of the model's
 
 
 def key_of(result: Result) -> Key:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from aimo.analysis.contrast import Contrast, Variant, contrast
-from aimo.analysis.prompts import PROMPT_FIELDS, prompts_of
+from aimo.analysis.prompts import prompts_of
 from aimo.analysis.runs import samples_only
 from aimo.analysis.score import RIGHT, ScoredProblem
+from aimo.config.settings import PROMPT_FIELDS
 from aimo.records import AttemptResult
 from aimo.trace import Header
 

@@ -7,7 +7,9 @@ from aimo.answers.boxes import last_box
 from aimo.records import Answer, Grade
 
 
-class AnswerFormat(Protocol):
+class Wording(Protocol):
+    """What the prompts say of an answer."""
+
     @property
     def description(self) -> str:
         """What the prompts ask the model to box, such as "an integer from 0 to 99999"."""
@@ -18,6 +20,8 @@ class AnswerFormat(Protocol):
         """The sentence of the system prompt that says what an answer looks like."""
         ...
 
+
+class AnswerFormat(Wording, Protocol):
     @property
     def box_tokens(self) -> int:
         """How many tokens a forced answer may take."""

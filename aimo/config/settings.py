@@ -42,6 +42,7 @@ PINNED_IMAGE = (
 )
 LATEST_IMAGE = "latest"
 
+PROMPT_FIELDS = ("system_prompt", "tool_prompt", "preference_prompt")
 # The settings that only an engine of the solver's own uses, and those that only Kaggle uses.
 LAUNCH_FIELDS = {"engine_python", "engine_args", "dtype", "kv_cache_dtype"}
 LAUNCH_FIELDS |= {"gpu_memory_utilization", "stream_interval", "server_timeout"}

@@ -20,7 +20,7 @@ from aimo.kaggle.patches import Patch
 from aimo.kaggle.self_check import self_check
 from aimo.kaggle.wheelhouse import Wheelhouse
 from aimo.paths import trace_folder
-from aimo.records import Answer, End, Problem
+from aimo.records import FAULTS, Answer, End, Problem
 from aimo.runtime.answer_choice import choose_answers
 from aimo.runtime.progress import ProblemLog
 from aimo.solver import AsyncSolver
@@ -102,7 +102,7 @@ class ContestSolver:
     async def _answer(self, problem: Problem) -> int | None:
         result = await self._solve(problem)
         ends = {attempt.end for attempt in result.attempts} - {End.CANCELLED}
-        if ends and ends <= {End.SERVER_ERROR, End.ERROR}:
+        if ends and ends <= set(FAULTS):
             self._report(Leader(_integer(result.answer)))
             raise AimoError("Every attempt ended in an error.")
         return _integer(result.answer)

@@ -1,15 +1,18 @@
 """Chooses the answer format that a run's ground truths need, and puts it in the prompts."""
 
 import logging
+import re
 from collections.abc import Iterable
 
-from aimo.answers.protocol import AnswerFormat
-from aimo.config.settings import Settings
+from aimo.answers.protocol import Wording
+from aimo.config.settings import PROMPT_FIELDS, Settings
 from aimo.errors import UsageError
 from aimo.records import Problem
 from aimo.text import printable
 
 log = logging.getLogger(__name__)
+
+_PLACEHOLDER = re.compile(r"(\\(?:boxed|fbox)\s+|[A-Za-z_^{}\]])?\{(answer|instruction)\}")
 
 
 def choose_answers(settings: Settings, problems: Iterable[Problem]) -> Settings:
@@ -30,16 +33,18 @@ def choose_answers(settings: Settings, problems: Iterable[Problem]) -> Settings:
     return settings.model_copy(update={"answers": "integer"} if settings.answers == "auto" else {})
 
 
-def with_answers_described(settings: Settings, answers: AnswerFormat) -> Settings:
-    """The settings with {answer} and {instruction} filled in, in every prompt."""
+def filled_in(prompt: str, answers: Wording) -> str:
+    """The prompt with {answer} and {instruction} filled in, unless they are arguments in LaTeX."""
+    words = {"answer": answers.description, "instruction": answers.instruction}
+    return _PLACEHOLDER.sub(lambda found: found[0] if found[1] else words[found[2]], prompt)
 
-    def fill(prompt: str) -> str:
-        described = prompt.replace("{answer}", answers.description)
-        return described.replace("{instruction}", answers.instruction)
 
+def with_answers_described(settings: Settings, answers: Wording) -> Settings:
+    """The settings with every prompt filled in."""
     prompts = {
-        name: fill(prompt) if isinstance(prompt, str) else tuple(map(fill, prompt))
-        for name in ("system_prompt", "tool_prompt", "preference_prompt")
-        if (prompt := getattr(settings, name))
+        name: filled_in(given, answers)
+        if isinstance(given := getattr(settings, name), str)
+        else tuple(filled_in(each, answers) for each in given)
+        for name in PROMPT_FIELDS
     }
     return settings.model_copy(update=prompts)

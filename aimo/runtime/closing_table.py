@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from aimo.records import Result
-from aimo.runtime.progress import name_of, shortened
-from aimo.text import table
+from aimo.runtime.progress import name_of
+from aimo.text import clipped, table
 
 _MARKS = {True: "right", False: "wrong", None: "ungraded"}
 
@@ -17,9 +17,9 @@ def closing_table(results: Sequence[Result]) -> str:
         rows.append(
             (
                 name_of(result),
-                shortened(result.answer),
+                clipped(result.answer),
                 f"{votes}/{sum(each.votes for each in verdict.tally)}",
-                shortened(truth),
+                clipped(truth),
                 f"{result.ended - result.started:.1f}",
                 f"{result.tokens:,}",
                 "" if truth is None else _MARKS[result.right],

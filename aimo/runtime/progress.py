@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from aimo.records import Answer, AttemptResult, Result
-from aimo.text import printable, show, table
+from aimo.records import AttemptResult, Result
+from aimo.text import clipped, printable, show, table
 from aimo.trace import Event, Ledger
 
 
@@ -18,11 +18,6 @@ class ProblemLog:
         if result := self._ledger.follow(event):
             self.decided += 1
             show(f"\n{_title(result)}\n{_attempts(result.attempts)}\n{_vote(result)}")
-
-
-def shortened(answer: Answer | None) -> Answer | None:
-    """An answer as a table shows it."""
-    return f"{answer[:37]}..." if isinstance(answer, str) and len(answer) > 40 else answer
 
 
 def name_of(result: Result) -> str:
@@ -47,7 +42,7 @@ def _attempts(attempts: Sequence[AttemptResult]) -> str:
             attempt.python_calls,
             attempt.python_errors,
             None if attempt.entropy is None else f"{attempt.entropy:.3f}",
-            shortened(attempt.answer),
+            clipped(attempt.answer),
             f"{attempt.end}{' (forced)' if attempt.forced else ''} {attempt.fault[:120]}",
         )
         for attempt in sorted(attempts, key=lambda attempt: attempt.index)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import inf, sqrt
 
-from aimo.records import SOLVER, AttemptResult, End
+from aimo.records import FAULTS, SOLVER, AttemptResult, End
 
 CROWDING = 1 / 3  # n attempts at once each run n ** CROWDING times slower than one alone
 OVERTIME = 0.25  # an unfinished attempt is assumed to need at least this share more tokens
@@ -12,7 +12,6 @@ _RECENT = 7  # the problems that the attempt length is averaged over
 _STRETCH = 3  # this many problems in a row without an answer are a hard stretch
 _PRIOR_WEIGHT = 5  # the weight of a guess against what the run shows, in problems
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
-_FAULTS = (End.SERVER_ERROR, End.ERROR)
 
 
 def usual_tokens(ended: Iterable[AttemptResult], running: Iterable[int] = ()) -> float:
@@ -25,7 +24,7 @@ def usual_tokens(ended: Iterable[AttemptResult], running: Iterable[int] = ()) ->
     for attempt in ended:
         if attempt.end in _CUT_SHORT:
             unfinished.append(attempt.tokens)
-        elif attempt.end not in _FAULTS:
+        elif attempt.end not in FAULTS:
             total += attempt.tokens
             count += 1
     finished = total / count if count else 0
@@ -38,7 +37,7 @@ def usual_tokens(ended: Iterable[AttemptResult], running: Iterable[int] = ()) ->
 
 def token_seconds(ended: Sequence[AttemptResult], running: Sequence[int] = ()) -> float:
     """What a token of one problem would have taken with its attempt running alone, or else 0."""
-    timed = [attempt for attempt in ended if attempt.end not in _FAULTS]
+    timed = [attempt for attempt in ended if attempt.end not in FAULTS]
     sampled = sum([attempt.tokens for attempt in timed])
     busy = sum([attempt.ended - attempt.started for attempt in timed])
     if not sampled or busy <= 0:
@@ -70,7 +69,7 @@ class ThroughputEstimate:
 
     def learn(self, attempts: Sequence[AttemptResult]) -> None:
         """Update the estimates from one problem's attempts, leaving out those that failed."""
-        solvers = [a for a in attempts if a.role == SOLVER and a.end not in _FAULTS]
+        solvers = [a for a in attempts if a.role == SOLVER and a.end not in FAULTS]
         if not (seconds := token_seconds(solvers)):
             return
         # One slow problem may be due to its own tool calls, so a slowdown counts from the second.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from aimo.analysis.compare import Comparison, Comparisons, Flip
 from aimo.analysis.display.formatting import (
-    clipped,
     contrast_text,
     few,
     listing,
@@ -12,10 +11,10 @@ from aimo.analysis.display.formatting import (
     right_text,
     sections,
 )
-from aimo.analysis.prompts import PROMPT_FIELDS
 from aimo.analysis.stats import Difference
+from aimo.config.settings import PROMPT_FIELDS
 from aimo.records import Answer
-from aimo.text import printable, table
+from aimo.text import clipped, printable, table
 
 
 def comparison_text(comparison: Comparison) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from aimo.analysis.contrast import Contrast, ContrastRow
 from aimo.analysis.stats import Difference, Estimate
 from aimo.analysis.sweep import Sweep
-from aimo.text import printable, table
+from aimo.text import clipped, printable, table
 
 Row = Sequence[object]
 _MOST_ROWS = 50
@@ -51,12 +51,6 @@ def estimate_text(estimate: Estimate | None) -> str:
     if estimate is None:
         return "-"
     return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
-
-
-def clipped(value: object, most: int = 40) -> str | None:
-    """The value's text, cut to `most` characters so that it fits a table."""
-    text = str(value)
-    return None if value is None else text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def listing(heads: Row, rows: Sequence[Row], left: Sequence[int]) -> str:

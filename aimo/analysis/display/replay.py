@@ -10,8 +10,8 @@ from aimo.analysis.stop_replay import Missing
 from aimo.text import printable, table
 
 _MEANINGS = {
-    Missing.CANCELLED: "attempts that the run cancelled",
-    Missing.UNMADE: "more attempts than the run started",
+    Missing.CANCELLED: ("attempts that the run cancelled", "--preset record"),
+    Missing.UNMADE: ("more attempts than the run started", "--preset record --set attempts=N"),
 }
 
 
@@ -50,11 +50,11 @@ def _details(rule: Replayed, scored: int) -> Iterator[str]:
     yield flips_table(rule.flips, "as run", "replayed")
     subject = "As far as the record goes, the rule" if rule.shortfalls else "The rule"
     yield finding(rule.difference, scored, subject)
-    for lack, meaning in _MEANINGS.items():
+    for lack, (meaning, options) in _MEANINGS.items():
         if ids := list(dict.fromkeys(s.id for s in rule.shortfalls if s.lacks is lack)):
             yield printable(
                 f"The rule needs {meaning} on {few(ids, 10)}.\n"
-                "There it votes with what finished. `aimo solve --preset record` cancels nothing."
+                f"There it votes with what finished. `aimo solve {options}` would have them."
             )
     if rule.left_out:
         yield f"Not replayed, since they need a new run: {', '.join(rule.left_out)}."

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from aimo.analysis.benchmark import Conditions
 from aimo.analysis.display.formatting import (
     Row,
-    clipped,
     contrast_text,
     counts_text,
     estimate_text,
@@ -16,7 +15,7 @@ from aimo.analysis.display.formatting import (
 )
 from aimo.analysis.report import Outcome, Report
 from aimo.analysis.score import Score
-from aimo.text import printable, table
+from aimo.text import clipped, printable, table
 
 _GRADERS = {
     "integer": "the last box must hold the same integer",

@@ -8,11 +8,11 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from aimo.analysis.grading import recorded_pools
-from aimo.analysis.runs import FAULTS, solvers
+from aimo.analysis.runs import solvers
 from aimo.analysis.simulate.machine import Machine
 from aimo.answers.integer import IntegerFormat
 from aimo.errors import UsageError
-from aimo.records import Answer, AttemptResult, End, Problem, Result
+from aimo.records import FAULTS, Answer, AttemptResult, End, Problem, Result
 from aimo.trace_reader import read_trace
 
 _CUT_SHORT = (End.CANCELLED, End.DEADLINE)
