@@ -2,17 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import typer
-
 from aimo.cli.options import ConfigOption, ModelOption, SetOption, settings_from
 
 if TYPE_CHECKING:
     from aimo.serving.install import Build
 
-app = typer.Typer()
 
-
-@app.command()
 def setup(
     model: ModelOption = None, config: ConfigOption = None, assignments: SetOption = None
 ) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from aimo.analysis.compare import Comparison, Comparisons, Flip
-from aimo.analysis.display.parts import (
-    clipped,
+from aimo.analysis.display.formatting import (
     contrast_text,
     few,
     listing,
@@ -12,10 +11,10 @@ from aimo.analysis.display.parts import (
     right_text,
     sections,
 )
-from aimo.analysis.prompts import PROMPT_FIELDS
 from aimo.analysis.stats import Difference
+from aimo.config.settings import PROMPT_FIELDS
 from aimo.records import Answer
-from aimo.text import printable, table
+from aimo.text import clipped, printable, table
 
 
 def comparison_text(comparison: Comparison) -> str:
