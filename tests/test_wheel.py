@@ -60,23 +60,23 @@ def test_the_installed_package_does_the_main_job(tmp_path, aimo):
     run(aimo, "view", "run", "--out", "run.html", cwd=tmp_path)
     assert "What is 6 * 7?" in (tmp_path / "run.html").read_text()
     run(aimo, "notebook", cwd=tmp_path)
-    assert "class Solver" in (tmp_path / "notebook.ipynb").read_text()
+    assert "class AsyncSolver" in (tmp_path / "notebook.ipynb").read_text()
 
 
 def test_it_solves_and_grades_closed_forms_on_a_real_chat_server(tmp_path, aimo, llama_server):
     """The model prints decimals, so only a comparison of values can match them to the truths."""
     (tmp_path / "problems.csv").write_text(
         "id,problem,answer\n"
-        "fraction,Print 3 / 4.,\\frac{3}{4}\n"
-        "root,Print 1 / 2.,\\frac{\\sqrt{2}}{\\sqrt{8}}\n"
-        "other,Print 3 / 4.,\\frac{\\sqrt{3}}{2}\n"
+        "fraction,Print 0.75.,\\frac{3}{4}\n"
+        "root,Print 2.5.,\\frac{\\sqrt{50}}{\\sqrt{8}}\n"
+        "other,Print 0.75.,\\frac{\\sqrt{3}}{2}\n"
     )
     cfg = {"profile": "cpu", "temperature": 0, "max_attempts": 1, "attempt_tokens": 80}
     options = ["--base-url", llama_server, *(f"--set={k}={v}" for k, v in cfg.items())]
     shown = run(aimo, "solve", "problems.csv", "--out", "run", *options, cwd=tmp_path)
 
     assert "Score: 2/3" in shown
-    answers = "id,answer\nfraction,$0.75$\nroot,$0.5$\nother,$0.75$\n"
+    answers = "id,answer\nfraction,$0.75$\nroot,$2.5$\nother,$0.75$\n"
     assert (tmp_path / "run/submission.csv").read_text() == answers
     run(aimo, "export", "run", "--out", "attempts.jsonl", cwd=tmp_path)
     rows = map(json.loads, (tmp_path / "attempts.jsonl").read_text().splitlines())
