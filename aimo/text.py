@@ -45,7 +45,7 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 def show(text: str, end: str = "\n") -> None:
     """Print at once. A closed pipe, a full disk or a narrow encoding must not cost an answer."""
     with suppress(OSError, ValueError):
-        encoding = sys.stdout.encoding or "utf-8"
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a user's tee may have none
         print(text.encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
 
 

@@ -60,6 +60,8 @@ def family_of(model: str) -> Family | None:
     """
     folder = Path(os.path.expanduser(model))  # noqa: PTH111 (pathlib's raises for "~owner/name")
     model_type = read_config(folder).get("model_type")
+    if str(model_type).startswith("gpt_oss"):  # also a variant, such as gpt_oss_puzzle
+        return GPT_OSS
     families = [
         each for each in known_families() if not model_type or model_type in each.model_types
     ]

@@ -53,6 +53,15 @@ def keys_in_text(text: str, *, comment: bool = False) -> list[str]:
     return [key for key in found if not _PLACEHOLDER.fullmatch(key)]
 
 
+def holds_key(value: object, name: str = "") -> bool:
+    """Whether a JSON value, which stands under this name, holds a key at any depth."""
+    if isinstance(value, dict):
+        return any(keys_in_text(key) or holds_key(each, key) for key, each in value.items())
+    if isinstance(value, list):
+        return any(holds_key(each, name) for each in value)
+    return isinstance(value, str) and (is_key(name, value) or bool(keys_in_text(value)))
+
+
 def is_key_name(name: str) -> bool:
     """Whether a variable with this name may hold a key."""
     return bool(_KEY_NAME.search(name) or _VAGUE_NAME.search(name))

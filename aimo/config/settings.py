@@ -24,7 +24,7 @@ from aimo.answers.integer import CONTEST_RANGE
 from aimo.config import prompts
 from aimo.config.digest import describe
 from aimo.config.functions import Function
-from aimo.config.keys import keys_in_text
+from aimo.config.keys import holds_key, keys_in_text
 from aimo.config.registry import METHODS, USER_METHOD, MethodInfo
 from aimo.config.sources import Defaults
 
@@ -236,7 +236,7 @@ class Settings(BaseModel):
     @field_validator("extra_body")
     @classmethod
     def _no_key(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if keys_in_text(repr(fields), comment=True):
+        if holds_key(fields):
             raise ValueError("must hold no key or password, since it is traced; set api_key")
         return fields
 

@@ -57,9 +57,10 @@ _VALIDATION = OptionalPart(
     "aimo.kaggle.validation",
     companions=("aimo.datasets", "aimo.scheduling.batch"),
 )
-# No setting needs this one, so only `aimo notebook --all` carries it.
-_API = OptionalPart(
-    "aimo.Solver", "aimo.blocking", companions=("aimo.config.config_file", "aimo.runtime.resume")
+API = OptionalPart(
+    "aimo.Solver",
+    "aimo.blocking",
+    companions=("aimo.config.config_file", "aimo.runtime.resume", *_VALIDATION.companions),
 )
 GRADER = OptionalPart(
     'answers = "math"',
@@ -71,7 +72,7 @@ HUB = OptionalPart(
     "downloads from Hugging Face", "aimo.serving.download", packages={"huggingface-hub": "0"}
 )
 PARTS = [*_METHODS.values(), *_STEERING.values(), _AEVS, _BUDGETS]
-PARTS += [HARMONY, CHAT, _VALIDATION, GRADER, HUB, _API]
+PARTS += [HARMONY, CHAT, _VALIDATION, GRADER, HUB, API]
 
 
 def parts_for(settings: Settings, gpt_oss: bool | None) -> Iterator[OptionalPart]:

@@ -12,7 +12,8 @@ from aimo.text import printable
 
 log = logging.getLogger(__name__)
 
-_PLACEHOLDER = re.compile(r"(\\(?:boxed|fbox)\s+|[A-Za-z_^{}\]])?\{(answer|instruction)\}")
+_LATEX = r"\\(?:boxed|fbox)\s+|[A-Za-z]{2}(?:\[\w*\])?|\w[_^]|[{}]"  # what an argument follows
+_PLACEHOLDER = re.compile(rf"({_LATEX})?\{{(answer|instruction)\}}")
 
 
 def choose_answers(settings: Settings, problems: Iterable[Problem]) -> Settings:

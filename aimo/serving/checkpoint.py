@@ -20,9 +20,11 @@ class Checkpoint:
 
     @classmethod
     def read(cls, folder: Path, settings: Settings) -> Self:
-        """Reads the folder's config.json. Without that file, the model's names give its family."""
+        """Reads the folder's config.json. If that names no type, the names give the family."""
         config = read_config(folder)
-        names = [str(folder)] if config else [settings.model_path, settings.served_model_name or ""]
+        names = [str(folder)]
+        if not config.get("model_type"):
+            names += [settings.model_path, settings.served_model_name or ""]
         family = next(filter(None, map(family_of, names)), None)
         text = config.get("text_config") or config
         lengths = [text[key] for key in _LENGTH_KEYS if isinstance(text.get(key), int)]

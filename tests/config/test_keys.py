@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import traceback
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
@@ -171,3 +172,20 @@ def test_any_text_can_be_searched_and_a_token_in_it_is_hidden(text):
     assert all(key in text for key in keys_in_text(text, comment=True))
     assert all(line >= 1 for line in keys_in_source(text).values())
     assert KEY not in redact(f"{text} hf_{KEY}{KEY}")
+
+
+@pytest.mark.parametrize(
+    ("body", "refused"),
+    [
+        ({"password": "Tr0ub(4dor"}, True),
+        ({"api_key": ["abcdef123456"]}, True),
+        ({"auth": ["user", "pass1234"]}, True),
+        ({"headers": {"Authorization": "Bearer abcdefgh"}}, True),
+        ({"note": "first\nsk-" + "a1B2" * 5}, True),
+        ({"api_key": None, "secret": False}, False),
+        ({"stop": ["password", "user"], "bad_words": ["secret", "answer"]}, False),
+    ],
+)
+def test_a_key_is_found_at_any_depth_of_extra_body(body, refused):
+    with pytest.raises(UsageError, match="no key") if refused else nullcontext():
+        assert resolve({"extra_body": body}).extra_body == body

@@ -88,6 +88,11 @@ def test_it_carries_the_parts_that_cfg_needs(tmp_path, monkeypatch, fields, expe
     assert {"/".join(name[:-3].split("/")[-2:]) for name in names} == set(expected.split())
 
 
+def test_it_carries_the_blocking_solver_if_cfg_imports_it(tmp_path):
+    names = carried(tmp_path, "from aimo import Solver\nCFG = {}")
+    assert {"aimo/blocking.py", "aimo/datasets/problems.py"} <= names.keys()
+
+
 @pytest.mark.parametrize("whole", [False, True])
 def test_it_carries_plain_source_and_installs_exactly_what_that_imports(tmp_path, whole):
     sources = carried(tmp_path, whole=whole)

@@ -34,3 +34,8 @@ def test_every_presets_placeholders_are_filled_in(preset):
     prompts = with_answers_described(Settings(**PRESETS[preset].settings), DIGIT).system_prompt
     for prompt in [prompts] if isinstance(prompts, str) else prompts:
         assert "from 0 to 9" in prompt and "{answer}" not in prompt
+
+
+@pytest.mark.parametrize("before", ["_", "[rules]", r"Box it.\n", '"', r"\boxed{} "])
+def test_a_placeholder_may_follow_other_marks(before):
+    assert filled_in(before + "{answer}", DIGIT) == before + DIGIT.description

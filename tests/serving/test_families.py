@@ -62,6 +62,7 @@ def test_a_name_gives_the_family(family, names):
     ("family", "model_type", "template"),
     [
         ("gpt-oss", "gpt_oss", ""),
+        ("gpt-oss", "gpt_oss_puzzle", ""),
         ("Qwen3", "qwen3", "enable_thinking <tool_call>"),
         ("Qwen3 Thinking", "qwen3_moe", "{{ '<|im_start|>assistant\\n<think>\\n' }}"),
         ("Qwen3 Instruct", "qwen3", "<tool_call>"),

@@ -14,19 +14,20 @@ from aimo.config.functions import is_users
 from aimo.config.registry import USER_METHOD
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
-from aimo.kaggle.parts import CHAT, HARMONY, HUB, PARTS, SAMPLE, OptionalPart, parts_for
+from aimo.kaggle.parts import API, CHAT, HARMONY, HUB, PARTS, SAMPLE, OptionalPart, parts_for
 
 _HOME = Path(__file__).resolve().parents[3]
 _ENTRIES = ["aimo.kaggle.cells", "aimo.kaggle.entry", "aimo.kaggle.worker"]
 _ENTRIES += [USER_METHOD.function.partition(":")[0]]  # CFG may get one on Kaggle
 
 
-def needed_parts(settings: Settings) -> list[OptionalPart]:
+def needed_parts(settings: Settings, cfg_source: str) -> list[OptionalPart]:
     """Return the parts for these settings, with both back ends if the model's name leaves doubt."""
     family = None if settings.base_url else family_of(settings.model_path)
     parts = list(parts_for(settings, family is GPT_OSS if family else None))
     parts += [HARMONY, CHAT] if not family and settings.backend == "auto" else []
     parts += [HUB] if settings.profile == "cpu" else []
+    parts += [API] if any(name == "aimo.Solver" for name, _ in imports(cfg_source, "")) else []
     return [SAMPLE, *parts]  # a submission falls back on that method
 
 

@@ -67,7 +67,7 @@ def write(
     named = [fields.get(name) for name in ("vote", "stop", "method")]
     named += preload if isinstance(preload, list | tuple) else [preload]
     modules = [str(name).partition(":")[0] for name in named if REFERENCE.fullmatch(str(name))]
-    parts = PARTS if whole else needed_parts(settings)
+    parts = PARTS if whole else needed_parts(settings, source)
     files = carried_files(parts, source, modules, config and config.parent)
     for name in (name for name in files if not name.startswith("aimo/")):
         _refuse_keys(files[name], read_source(files[name]), fields)
