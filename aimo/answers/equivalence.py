@@ -6,14 +6,14 @@ of expressions.py to a confined kernel, where nothing else of ours can be import
 
 import json
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import sympy
 
-from aimo.answers.expressions import is_nonzero, parse_expression, same_value, sample
+from aimo.answers.expressions import estimate, is_nonzero, parse_expression, same_value, sample
 
 _NO_SUCH_READING = (TypeError, ValueError, KeyError, NotImplementedError)
 _SIGNS = {"=": "==", "<": "<", ">": ">", r"\le": "<=", r"\ge": ">=", r"\ne": "!="}
@@ -33,17 +33,31 @@ class Form(NamedTuple):
 
 
 def respond(request: str, cpu_seconds: float) -> None:
-    """Prints "?" first and 1 or 0 last. The timer has no handler, so it ends even a loop in C."""
+    """Prints "?" first and 1 or 0 last, and between them the estimates for a readable answer.
+
+    The timer has no handler, so it ends even a loop in C.
+    """
     question, *trees = json.loads(request)
     print("?", flush=True)
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     try:
         forms = [_form(tree) for tree in trees]
-        print(int(question == "readable" or _equal(forms[0], forms[1], question == "matches")))
+        if question == "readable":
+            print(json.dumps(dict(_estimates(trees[0]))), 1, sep="\n")
+        else:
+            print(int(_equal(forms[0], forms[1], question == "matches")))
     except Exception as error:  # noqa: BLE001 - the parser raises bare Exception, sympy anything
         print(type(error).__name__, 0, sep="\n")
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _estimates(tree: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    kind, label, parts = tree
+    if kind == "expr" and (value := estimate(parse_expression(label))) is not None:
+        yield label, str(value)
+    for part in parts if kind in ("named", "unit", "ordered") else ():
+        yield from _estimates(part)
 
 
 def _form(tree: Sequence[Any]) -> Form:

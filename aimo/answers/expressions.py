@@ -3,6 +3,7 @@
 Like equivalence.py, this runs only in the grader's confined kernels.
 """
 
+import cmath
 import math
 import re
 import zlib
@@ -126,6 +127,17 @@ def is_nonzero(expr: Any) -> bool:
         if any(part.is_Float and part for part in number.as_real_imag()):
             return True
     return False
+
+
+def estimate(expr: Any) -> complex | None:
+    """The value of `expr` at the first point of `is_nonzero`, if a float can surely hold it."""
+    if not isinstance(expr, sympy.Expr) or expr.is_Matrix or expr.has(sympy.Dummy):
+        return None
+    try:
+        value = complex(sample(expr, 101).evalf(12, strict=True))
+    except Exception:  # noqa: BLE001 - sympy may raise anything, and the answer is still readable
+        return None
+    return value if cmath.isfinite(value) else None
 
 
 def same_value(one: Any, other: Any) -> bool:

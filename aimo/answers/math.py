@@ -16,6 +16,8 @@ _PLACEHOLDER = re.compile(
     r"(?:\\text|\\dots|\\square|\\phantom|[\s{}<>\[\]?_.\\]|your|the|final|answer|result|here)*+",
     re.IGNORECASE,
 )
+# These are an integer, or are none, however the rest is rewritten. That saves most of the time.
+_EVIDENT = re.compile(r"\A-?[0-9]+\Z|\\(?:[dt]?frac|sqrt|pi)")
 
 
 class Comparer(Protocol):
@@ -56,7 +58,9 @@ class MathFormat:
 
 def read_math(latex: str) -> Answer | None:
     """The integer that `latex` plainly states, or else the LaTeX itself on one line."""
-    if len(latex) > MAX_LENGTH or _PLACEHOLDER.fullmatch(plain := normalize(latex)):
+    if len(latex) > MAX_LENGTH:
+        return None
+    if _PLACEHOLDER.fullmatch(plain := latex if _EVIDENT.search(latex) else normalize(latex)):
         return None
     if integer := _INTEGER.fullmatch(plain):
         return int(integer[1] + integer[2])

@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
+from aimo.answers.arithmetic import is_plain, quick_verdict
 from aimo.answers.structure import Node, parse
 from aimo.config.settings import Settings
 from aimo.errors import AimoError
@@ -22,6 +23,7 @@ _KERNELS = 2  # so that one slow answer does not hold up the others
 _CPU_SECONDS = 2  # for one question; CPU time, so that a busy machine grades as an idle one does
 _WALL_SECONDS = 60
 _MEMORY_MB = 2048
+_OUTPUT_CHARS = 50_000  # room for an estimate of every part of the longest answer
 
 _Question = tuple[str, *tuple[Node, ...]]
 
@@ -45,10 +47,12 @@ class Grader:
             jupyter_timeout=_WALL_SECONDS,
             sandbox_timeout=max(settings.sandbox_timeout, _WALL_SECONDS),
             kernel_memory_mb=_MEMORY_MB,
+            output_chars=_OUTPUT_CHARS,
             allow_unconfined=settings.allow_unconfined,
         )
         self._hidden = hidden
         self._trees: dict[Answer, Node] = {}
+        self._estimates: dict[str, complex] = {}  # by an expression's text
         self._verdicts: dict[_Question, asyncio.Task[bool]] = {}
         self._pool: KernelPool | None = None
         self._idle: list[Kernel] = []
@@ -94,8 +98,10 @@ class Grader:
         if trees[0] == trees[1]:
             return True
         # Each is first evaluated alone, so that a slow one is known and never sent again.
-        readable = await self._readable(trees[0]) and await self._readable(trees[1])
-        return readable and await self._ask(question, *trees)
+        if not (await self._readable(trees[0]) and await self._readable(trees[1])):
+            return False
+        verdict = quick_verdict(*trees, self._estimates)
+        return await self._ask(question, *trees) if verdict is None else verdict
 
     def _tree(self, answer: Answer) -> Node:
         if answer not in self._trees:
@@ -103,9 +109,7 @@ class Grader:
         return self._trees[answer]
 
     async def _readable(self, tree: Node) -> bool:
-        if tree.kind == "word" or (tree.kind == "expr" and tree.label.isdecimal()):
-            return True
-        return tree.kind != "prose" and await self._ask("readable", tree)
+        return is_plain(tree) or (tree.kind != "prose" and await self._ask("readable", tree))
 
     async def _ask(self, name: str, *trees: Node) -> bool:
         """Callers share one task for a question, which outlives any that is cancelled."""
@@ -137,8 +141,14 @@ class Grader:
                         kernel.close()
                 if cell.output.startswith("?"):
                     _log.debug("%s: %s", question, cell.output)
-                    return cell.output.endswith("\n1\n") and not cell.failed
+                    return not cell.failed and self._read_verdict(cell.output)
             raise AimoError(f"The grader's kernels do not answer: {cell and cell.output}")
+
+    def _read_verdict(self, output: str) -> bool:
+        *_, before, verdict = ["", *output.splitlines()]
+        if verdict == "1" and before.startswith('{"'):
+            self._estimates |= {text: complex(value) for text, value in json.loads(before).items()}
+        return verdict == "1"
 
     async def _new_kernel(self) -> Kernel:
         async with self._opening:

@@ -1,12 +1,17 @@
 import asyncio
+import random
 import subprocess
 import sys
 import sysconfig
+from collections import Counter
+from itertools import combinations
 from pathlib import Path
 
 import psutil
 import pytest
 
+from aimo.answers.arithmetic import quick_verdict
+from aimo.answers.structure import parse
 from aimo.config.settings import Settings
 from aimo.errors import AimoError
 from aimo.runtime.grader import Grader
@@ -177,6 +182,39 @@ def test_different_forms(shared, one, other):
     assert verdicts(shared, one, other) == [False] * 4
 
 
+def test_what_is_settled_without_algebra_is_what_the_algebra_says(shared):
+    run, grader = shared
+    values = [
+        "3/4",
+        "0.75",
+        r"\frac68",
+        r"-\frac{3}{4}",
+        "0.7500001",
+        "-0",
+        "0",
+        "75",
+        "n+1",
+        "1+n",
+    ]
+    values += [r"\sqrt{9/16}", r"\sqrt2", "1.414213562373095", "1+i", "10^{-400}", "10^{400}"]
+    frames = ["{}", "x={}", "y={}", r"{}\%", r"{}\text{{ cm}}", r"{}^\circ", "({},1)", "[{},99)"]
+    draw, quick = random.Random(0).choice, Counter()
+    for _ in range(300):
+        forms = [draw(frames[: draw([1, 2, 8])]).format(draw(values)) for _ in range(2)]
+        trees = list(map(parse, forms))
+        assert all(run(grader.gradable(form)) for form in forms)
+        quick[verdict := quick_verdict(*trees, grader._estimates)] += 1
+        assert verdict in (None, run(grader._ask(draw(["same", "matches"]), *trees))), forms
+    assert quick[True] > 10 and quick[False] > 100
+
+
+def test_many_different_answers_cost_a_question_each_and_not_one_a_pair(shared):
+    run, grader = shared
+    forms, before = [rf"{n}\sqrt{{71}}" for n in range(2, 22)], len(grader._verdicts)
+    assert not any(run(grader.same(*pair)) for pair in combinations(forms, 2))
+    assert len(grader._verdicts) - before == len(forms)
+
+
 def test_a_large_factorial_in_a_denominator_is_always_gradable(shared):
     run, grader = shared
     assert all(run(grader.gradable(rf"\frac{{1}}{{{n}!}}")) for n in range(2000, 2040))
@@ -212,7 +250,7 @@ def test_a_slow_answer_is_paid_for_once_and_holds_nobody_up(shared):
 
     async def scenario():
         slow = [asyncio.create_task(grader.same(SLOW, number)) for number in range(5)]
-        quick = asyncio.create_task(grader.same("7/14", "0.50"))
+        quick = asyncio.create_task(grader.same("7/14", "2^{-1}"))
         done, _ = await asyncio.wait([quick, *slow], return_when=asyncio.FIRST_COMPLETED)
         assert done == {quick} and quick.result()
         slow.pop(0).cancel()
@@ -220,7 +258,7 @@ def test_a_slow_answer_is_paid_for_once_and_holds_nobody_up(shared):
         async with asyncio.timeout(0):  # expires if anything is waited for
             assert not await grader.matches(SLOW, "0.50")
         assert await grader.same(SLOW, SLOW + " ")
-        assert await grader.same("9/18", "0.50")
+        assert await grader.same("9/18", "2^{-1}")
 
     run(grader.start())
     run(scenario())
@@ -232,16 +270,16 @@ def test_kernels_start_when_needed_are_replaced_and_end_with_the_grader():
     async def scenario():
         async with Grader(SETTINGS) as grader:
             assert await grader.matches(3, 3) and not await grader.same(3, 4)
-            assert await grader.gradable(3)
+            assert await grader.gradable(3) and await grader.matches("x=0.5", r"\frac12")
             assert children() <= before
             await grader.start()
             ends = [child for child in children() - before if not child.children()]
             for kernel in ends:
                 kernel.kill()
             await asyncio.to_thread(psutil.wait_procs, ends, 30)
-            assert await grader.same("2/6", "1/3")
+            assert await grader.same("2/6", "3^{-1}")
         with pytest.raises(AimoError, match="closed"):
-            await grader.same("2/8", "1/4")
+            await grader.same("2/8", "4^{-1}")
 
     asyncio.run(scenario())
     assert children() <= before
@@ -255,7 +293,7 @@ def test_a_missing_library_is_an_error_and_no_verdict(tmp_path, monkeypatch):
 
     async def scenario():
         async with Grader(SETTINGS) as grader:
-            for call in (grader.start(), grader.matches("1/2", "0.5")):
+            for call in (grader.start(), grader.matches("1/2", "2^{-1}")):
                 with pytest.raises(AimoError, match="no math_verify here"):
                     await call
 
@@ -270,7 +308,7 @@ from aimo.config.settings import Settings
 
 async def main():
     async with Grader(Settings(allow_unconfined=True)) as grader:
-        print(await grader.same("1/2", "0.5"), {"sympy", "math_verify"} & set(sys.modules))
+        print(await grader.same("1/2", "2^{-1}"), {"sympy", "math_verify"} & set(sys.modules))
 
 asyncio.run(main())
 """
