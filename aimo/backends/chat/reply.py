@@ -82,7 +82,7 @@ class Reply:
                 *([Message("reasoning", prose, 1)] if prose.strip() else []),
                 code,
             ]
-        if self.calls or not text.strip():
+        if self.calls or not text or text.isspace():
             return self._closed.copy()
         return [*self._closed, Message(self.kind, text, tokens)]
 
@@ -98,7 +98,10 @@ class Reply:
         self.tokens += tokens
         self._unread = tokens / max(1, len(text))
         if not self.over:
-            self._text += text
+            # With no other reference to it, CPython extends the string in place, not by a copy.
+            whole, self._text = self._text, ""
+            whole += text
+            self._text = whole
             while not self.over and (self._leave_block() if self._block else self._next_mark()):
                 pass
 
@@ -150,16 +153,10 @@ class Reply:
         self._thought, self._content = thought + (end if self.thinking else ""), content
         if content.strip():
             self._content += ("" if self.thinking else end) + "\n\n"
-        self._closed, self._counted = self.messages, self.tokens
-        self._closed = [_as_reasoning(each) for each in self._closed]
+        self._closed, self._counted = list(map(_as_reasoning, self.messages)), self.tokens
         self._text, self._scanned, self._boxed = text, len(text), "\\boxed{" in text
-        self._block, self._draft, self.thinking, self.over, self.calls = (
-            None,
-            None,
-            False,
-            False,
-            [],
-        )
+        self._block = self._draft = None
+        self.thinking, self.over, self.calls = False, False, []
 
     def drop_block(self) -> None:
         """Forget a call that broke off, so that the model writes it again from its start."""
