@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 from aimo.datasets.errors import MAX_BYTES, TOO_LARGE, FileError
@@ -31,8 +31,6 @@ def download(address: str) -> list[Path]:
         raise
     except Exception as error:  # noqa: BLE001 (the library's HTTP client differs between versions)
         status = getattr(getattr(error, "response", None), "status_code", None)
-        if status is None and (cached := _cached(repository, revision, path)):
-            return [cached]
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         advice = " Check its name; a private or gated one needs HF_TOKEN." * (
             status in (401, 403, 404)
@@ -41,28 +39,18 @@ def download(address: str) -> list[Path]:
 
 
 def _download(repository: str, revision: str | None, path: str) -> list[Path]:
-    from huggingface_hub import HfApi
+    from huggingface_hub import dataset_info, hf_hub_download
 
-    hub = HfApi()
-    info = hub.dataset_info(repository, revision=revision, files_metadata=True, timeout=_TIMEOUT)
-    sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+    where: dict[str, Any] = {"repo_type": "dataset", "revision": revision}
+    if path.endswith((*_SUFFIXES, ".txt")):  # offline, the library answers from its cache
+        sizes = {path: hf_hub_download(repository, path, dry_run=True, **where).file_size}
+    else:
+        info = dataset_info(repository, revision=revision, files_metadata=True, timeout=_TIMEOUT)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
     names = [path] if path in sizes else choose_split(sizes, path)
     if sum(sizes[name] for name in names) > MAX_BYTES:
         raise FileError(TOO_LARGE)
-    return [
-        Path(hub.hf_hub_download(repository, name, repo_type="dataset", revision=revision))
-        for name in names
-    ]
-
-
-def _cached(repository: str, revision: str | None, path: str) -> Path | None:
-    """The copy of a file that was named in full. A split's shards may not all be in the cache."""
-    from huggingface_hub import try_to_load_from_cache
-
-    with suppress(ValueError):  # not a repository's name
-        found = try_to_load_from_cache(repository, path, revision=revision, repo_type="dataset")
-        return Path(found) if isinstance(found, str) else None
-    return None
+    return [Path(hf_hub_download(repository, name, **where)) for name in names]
 
 
 def choose_split(files: Iterable[str], path: str) -> list[str]:

@@ -54,7 +54,7 @@ def as_problems(items: Iterable[str | Mapping[str, object] | Problem]) -> list[P
                 raise FileError(f"two problems have the same id, {name!r}.", f"item {number}")
             problems[name] = Problem(name, problem.text, problem.truth)
     if any(isinstance(item, Mapping) for item in items):
-        log.info("%s", printable(summary(read, [layout for _, layout, _ in rows])))
+        log.info("%s", printable(summary(read, dict.fromkeys(layout for _, layout, _ in rows))))
     return list(problems.values())
 
 

@@ -1,6 +1,6 @@
 """Turns rows into problems, and says what was read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from aimo.datasets.cells import cell_text, read_statement
 from aimo.datasets.columns import ROLES, ColumnFinder, Layout, Row
@@ -17,13 +17,13 @@ def collect(rows: Iterable[Row], finder: ColumnFinder) -> tuple[list[Problem], s
     """The problems of one source, and the line that describes them."""
     found: dict[str, Problem] = {}
     places: dict[str, str] = {}
-    layouts: list[Layout] = []
+    layouts: dict[Layout, None] = {}  # in the order of their first rows
     has_ids, repeats = False, 0
     for row in rows:
         (place, layout, _), problem = row, read_row(row, finder, keep_blank=True)
         if not (problem.id or problem.text) and problem.truth is None and layout.columns["problem"]:
             continue
-        layouts.append(layout)
+        layouts[layout] = None
         has_ids = has_ids if found else bool(layout.columns["id"])
         if has_ids != bool(problem.id):
             cause = "the id is empty." if has_ids else "it has an id, and earlier rows have none."
@@ -41,7 +41,6 @@ def collect(rows: Iterable[Row], finder: ColumnFinder) -> tuple[list[Problem], s
             raise FileError(TOO_LARGE)
     if not found:
         raise FileError("it holds no problems.")
-    layouts = list(dict.fromkeys(layouts))
     for role in ROLES:
         if (role == finder.required or finder.chosen.get(role)) and not _names(layouts, role):
             raise finder.missing(role, _names(layouts))
@@ -87,7 +86,7 @@ def settled(problems: list[Problem]) -> list[Problem]:
     return [Problem(problem.id, problem.text, as_integer(problem.truth)) for problem in problems]
 
 
-def summary(problems: Sequence[Problem], layouts: Sequence[Layout]) -> str:
+def summary(problems: Sequence[Problem], layouts: Collection[Layout]) -> str:
     """One line: the counts, the columns that were used, and those that perhaps should have been."""
     truths = [problem.truth for problem in problems if problem.truth is not None]
     line = f"truths for {len(truths)} of {len(problems)} problems"

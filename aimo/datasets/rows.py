@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from aimo.datasets.errors import MAX_BYTES, MAX_PROBLEMS, TOO_LARGE, FileError
 from aimo.datasets.tables import table_rows
 
 _MAX_DEPTH = 5  # of the nested fields that count as columns
-_JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[{"\]])')
+_JSON_START = re.compile(rb'\s*(?:\{\s*"|\[\s*[{"\]])')
 _UNREAD = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".zst", ".arrow"}
+_NOT_UTF8 = 'the text is not UTF-8. Save the file again as UTF-8 (in Excel, "CSV UTF-8").'
 
 
 def read_rows(path: Path, finder: ColumnFinder) -> Iterator[Row]:
@@ -27,10 +29,12 @@ def read_rows(path: Path, finder: ColumnFinder) -> Iterator[Row]:
         raise FileError("this format is not read. Use CSV, TSV, JSON, JSON Lines or Parquet.")
     if suffix in (".parquet", ".pq") or data[:4] == data[-4:] == b"PAR1":
         return _parquet_rows(data, finder)
-    text = _decode(data)
-    if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text):
-        return object_rows(_json_values(text), finder)
-    return table_rows(text, "\t,;|" if suffix == ".tsv" else ",;\t|", finder)
+    if b"\0" in data[:4]:  # UTF-16 without a byte-order mark would decode, to nonsense
+        raise FileError(_NOT_UTF8, "line 1")
+    data = data.removeprefix(BOM_UTF8)
+    if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(data):
+        return object_rows(_json_values(_lines(data), data.lstrip().startswith(b"[")), finder)
+    return table_rows(_lines(data), "\t,;|" if suffix == ".tsv" else ",;\t|", finder)
 
 
 def object_rows(objects: Iterable[tuple[str, object]], finder: ColumnFinder) -> Iterator[Row]:
@@ -54,27 +58,28 @@ def _flatten(record: Mapping[str, object], *parents: str) -> Iterator[tuple[str,
             yield ".".join((*parents, str(key))), value
 
 
-def _decode(data: bytes) -> str:
-    advice = 'the text is not UTF-8. Save the file again as UTF-8 (in Excel, "CSV UTF-8").'
-    if b"\0" in data[:4]:  # UTF-16 without a byte-order mark would decode, to nonsense
-        raise FileError(advice, "line 1")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FileError(advice, f"line {len(error.object[: error.end].splitlines())}") from None
+def _lines(data: bytes) -> list[str]:
+    """Line by line, since one wide character would make a whole text take four times the memory."""
+    lines: list[Any] = data.splitlines(keepends=True)
+    for index, line in enumerate(lines):
+        try:
+            lines[index] = line.decode()
+        except UnicodeDecodeError:
+            raise FileError(_NOT_UTF8, f"line {index + 1}") from None
+    return lines
 
 
-def _json_values(text: str) -> Iterator[tuple[str, object]]:
+def _json_values(lines: list[str], is_array: bool) -> Iterator[tuple[str, object]]:
     """The items of an array or the lines of JSON Lines, each with its place."""
     # Numbers stay as they were written, so that the id 1.50 is not 1.5.
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_keep_repeats)
     row = 0
     try:
-        if re.match(r"\s*\[", text):
-            for number, item in enumerate(decoder.decode(text), 1):
+        if is_array:
+            for number, item in enumerate(decoder.decode("".join(lines)), 1):
                 yield f"item {number}", item
         else:
-            for row, line in enumerate(io.StringIO(text, newline=None), 1):
+            for row, line in enumerate(lines, 1):
                 if not line.isspace():
                     yield f"row {row}", decoder.decode(line)
     except (ValueError, RecursionError) as error:

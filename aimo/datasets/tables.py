@@ -1,7 +1,6 @@
 """Splits a CSV or TSV file into rows, and refuses one that bad quoting would make it misread."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -24,9 +23,8 @@ class _Record(NamedTuple):
     lines: list[str]
 
 
-def table_rows(text: str, delimiters: str, finder: ColumnFinder) -> Iterator[Row]:
+def table_rows(lines: list[str], delimiters: str, finder: ColumnFinder) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text, newline="").readlines()
     top, delimiter = _find_header(lines[:_HEADER_WITHIN], delimiters, finder)
     header, *rest = _records(lines, top, delimiter)
     records = [record for record in rest if record.cells != header.cells]
