@@ -1,11 +1,12 @@
 """Writes a row for each attempt, as CSV, Parquet or JSON Lines."""
 
 import csv
+import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from shutil import copyfileobj
 
 from aimo.analysis.runs import own_form
 from aimo.records import AttemptResult, Result
@@ -43,6 +44,7 @@ COLUMNS: dict[str, type] = {
     "text": str,
 }
 
+_NAMES: Row = {name: name for name in COLUMNS}
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
@@ -93,10 +95,12 @@ def write_table(rows: Iterable[Row], path: Path) -> int:
             else:
                 yield row
 
-    write_lines(others(), scratch)
-    with scratch.open("rb") as lines:
-        write = _write_csv if path.suffix == ".csv" else write_lines
-        return write(chain(top, map(json.loads, lines)), path)
+    line, header = (_csv_line, [_NAMES]) if path.suffix == ".csv" else (_json_line, [])
+    count = write_lines(others(), scratch, line)
+    write_lines([*header, *top], path, line)
+    with scratch.open("rb") as rest, path.open("ab") as file:
+        copyfileobj(rest, file)
+    return len(top) + count
 
 
 def _kind(value: object) -> int:
@@ -105,25 +109,19 @@ def _kind(value: object) -> int:
     return 0 if not number else 2 if number[1] else 1
 
 
-def write_lines(rows: Iterable[Row], path: Path) -> int:
-    """Writes JSON Lines, and returns the number of rows."""
-    count = 0
-    with path.open("w", encoding="ascii") as file:
-        for row in rows:
-            file.write(json.dumps(row) + "\n")
-            count += 1
-    return count
+def _json_line(row: Row) -> str:
+    return json.dumps(row) + "\n"
 
 
-def _write_csv(rows: Iterable[Row], path: Path) -> int:
-    count = 0
+def _csv_line(row: Row) -> str:
+    csv.writer(line := io.StringIO()).writerow(map(_cell, row.values()))
+    return line.getvalue()
+
+
+def write_lines(rows: Iterable[Row], path: Path, line: Callable[[Row], str] = _json_line) -> int:
+    """Writes a line for each row, by default as JSON, and returns the number of rows."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        for row in rows:
-            writer.writerow(map(_cell, row.values()))
-            count += 1
-    return count
+        return sum(file.write(line(row)) > 0 for row in rows)
 
 
 def _cell(value: object) -> object:
