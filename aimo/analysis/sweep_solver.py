@@ -9,7 +9,8 @@ from pathlib import Path
 from aimo.analysis.contrast import contrast, run_variant
 from aimo.analysis.sweep import Point, Sweep, differing, legend
 from aimo.backends.chat.backend import ChatBackend
-from aimo.backends.choice import backend_for_launch
+from aimo.backends.choice import backend_for_launch, open_model
+from aimo.backends.protocol import Backend
 from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.paths import files_read
@@ -18,6 +19,7 @@ from aimo.runtime.resources import Runtime
 from aimo.runtime.run_folder import RunFolder
 from aimo.runtime.runner import Listener
 from aimo.sandbox.pool import KernelPool
+from aimo.serving.server_pool import ServerPool
 from aimo.solver import AsyncSolver
 from aimo.text import printable, show
 from aimo.trace import FILE_NAME
@@ -32,10 +34,15 @@ _CONNECTION_FIELDS = (
     *("profile", "model_path", "served_model_name", "backend", "base_url", "context_tokens"),
     *("batch_size", "kv_cache_tokens", "session_timeout", "stall_timeout"),
 )
+KERNEL_FIELDS = (
+    *("python", "workers", "preload", "function_timeout", "readable_paths", "allow_unconfined"),
+    *("jupyter_timeout", "sandbox_timeout", "output_chars", "mpmath_digits"),
+    *("kernel_memory_mb", "kernel_file_mb"),
+)
 
 
 class SweepSolver(AsyncSolver):
-    """Keeps its engine from one point to the next, and makes the back end and kernels anew."""
+    """Keeps its engine, its grader and, if their settings stay, its pool of kernels."""
 
     async def sweep(
         self,
@@ -54,31 +61,41 @@ class SweepSolver(AsyncSolver):
             if folder.exists():
                 RunFolder(folder, settings, problems, resume).close()
         self._kernels = await self._resources.enter_async_context(AsyncExitStack())
+        self._connection = await self._resources.enter_async_context(AsyncExitStack())
         variants = []
         for number, (point, self.settings) in enumerate(points):
             show(printable(f"\nPoint {number + 1} of {len(points)}: {point.name}"))
             results = await self.solve_problems(problems, folders[number], resume, listener)
             variants.append(run_variant(point.name, results, point.values))
-            if self.settings.base_url:
-                await self.close()
         notes = legend([point for point, _ in points])
         return Sweep(contrast(variants), notes, [str(folder) for folder in folders])
 
     async def _start(self, settings: Settings, problems: Sequence[Problem]) -> Runtime:
-        running = self._runtime is not None
-        runtime = await super()._start(settings, problems)
-        if not running:
-            return runtime
-        backend = await asyncio.to_thread(backend_for_launch, runtime.settings)
+        if last := self._runtime:
+            servers, backend = await self._open_model(settings, last.servers)
+            kernels = last.kernels
+            if differing([dict(last.settings), dict(settings)], KERNEL_FIELDS):
+                await self._kernels.aclose()
+                pool = KernelPool(settings, [*self._hidden, *files_read])
+                kernels = await self._kernels.enter_async_context(pool) if settings.python else None
+            self._runtime = replace(
+                last, settings=settings, servers=servers, backend=backend, kernels=kernels
+            )
+        return await super()._start(settings, problems)
+
+    async def _open_model(
+        self, settings: Settings, engine: ServerPool
+    ) -> tuple[ServerPool, Backend]:
+        """A new back end: on a new connection to servers that already run, or on our engine."""
+        if settings.base_url:
+            await self._connection.aclose()
+            opened = await self._connection.enter_async_context(open_model(settings, self._note))
+            await opened[0].read_counters()  # in order to count from here
+            return opened
+        backend = await asyncio.to_thread(backend_for_launch, settings)
         if isinstance(backend, ChatBackend):
-            await backend.adapt(runtime.servers, self._note)
-        await self._kernels.aclose()
-        kernels = None
-        if settings.python:
-            pool = KernelPool(runtime.settings, [*self._hidden, *files_read])
-            kernels = await self._kernels.enter_async_context(pool)
-            await kernels.use_preload(runtime.settings)
-        return replace(runtime, backend=backend, kernels=kernels)
+            await backend.adapt(engine, self._note)
+        return engine, backend
 
 
 def _check_settings(points: Sequence[Settings]) -> None:

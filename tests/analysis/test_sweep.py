@@ -1,6 +1,8 @@
 """`--sweep`: its grid, and its table on `solve`, `replay` and `simulate`."""
 
 import json
+import os
+import re
 from pathlib import Path
 
 import pytest
@@ -8,12 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimo.analysis.sweep import grid
+from aimo.analysis.sweep_solver import KERNEL_FIELDS
+from aimo.config.settings import Settings
 from aimo.errors import UsageError
 from aimo.trace_reader import read_trace
 from tests.fake_engine import FakeEngine
-from tests.scripted import Scripted, final
+from tests.scripted import Scripted, call, final
 from tests.scripted_chat import ScriptedChat
-from tests.support import aimo
+from tests.support import ROOT, aimo
 from tests.traces import Recording, run, run_json
 
 ONE = ("--set", "attempts=1", "--preset", "record")
@@ -121,6 +125,43 @@ def test_points_share_one_engine_and_get_kernels_of_their_own(problems, tmp_path
     attempts = [read_trace(Path(each), messages=True).results[0].attempts[0] for each in runs]
     assert [attempt.python_calls for attempt in attempts] == [0, 0, 1, 1]
     assert ["Reasoning: low" in a.messages[0].text for a in attempts] == [False, True] * 2
+
+
+def test_points_share_a_pool_of_kernels_only_while_its_settings_stay(problems):
+    def script(request):
+        if request.turn:
+            return final(request.output)
+        return call("import mpmath, os; print(os.getppid() * 1000 + mpmath.mp.dps)")
+
+    with Scripted(script) as server:
+        options = ("--base-url", server.url, "--limit", 1, "--set", "answer_range=0,9999999999")
+        sweeps = ("--sweep", "mpmath_digits=30,40", "--sweep", "temperature=0.5,1")
+        runs = run_json(*problems, *options, *sweeps)["runs"]
+    answers = [read_trace(Path(each)).results[0].answer for each in runs]
+    fork_servers, digits = zip(*(divmod(answer, 1000) for answer in answers), strict=True)
+    assert digits == (30, 30, 40, 40)
+    assert fork_servers[0] == fork_servers[1] != fork_servers[2] == fork_servers[3]
+    assert [request.body["temperature"] for request in server.requests if request.turn] == [
+        0.5,
+        1,
+    ] * 2
+
+
+def test_a_sweep_knows_every_setting_that_kernels_depend_on():
+    source = "".join(path.read_text() for path in (ROOT / "aimo/sandbox").glob("*.py"))
+    used = set(re.findall(r"settings\.(\w+)", source)) & set(Settings.model_fields)
+    assert used - {"api_key"} == set(KERNEL_FIELDS) - {"python"}
+
+
+def test_a_simulated_sweep_uses_a_users_vote_and_shows_its_failure(tmp_path):
+    config = tmp_path / "config.py"
+    options = ("simulate", "--runs", 2, "--config", config, "--sweep", "early_stop=4,3")
+    config.write_text("class CFG:\n    vote = lambda attempts: None")
+    assert [row["accuracy"]["value"] for row in run_json(*options)["table"]["rows"]] == [0, 0]
+    fails_in_a_worker = f"lambda attempts: None if os.getpid() == {os.getpid()} else 1 / 0"
+    config.write_text(f"import os\nclass CFG:\n    vote = {fails_in_a_worker}")
+    with pytest.raises(UsageError, match="vote function raised ZeroDivisionError"):
+        run(*options)
 
 
 def test_simulate_gives_each_point_the_score_that_it_has_alone():
