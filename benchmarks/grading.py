@@ -124,14 +124,17 @@ async def timed(name, work):
     print(f"{name}: {time.perf_counter() - wall:.2f} s, {cpu_seconds() - cpu:.2f} s of CPU")
 
 
+def simulated_forms(rng, truth):
+    """Half of 8 attempts box the truth, and the rest an equal form or one of three wrong ones."""
+    wrong = [re.sub(r"\d+", lambda _: str(rng.randrange(1, 200)), truth) for _ in range(3)]
+    return rng.choices([truth, f"x = {truth}", *wrong], [4, 1, 1, 1, 1], k=8)
+
+
 async def speed(grader, path):
-    """Half of the attempts box the truth, and the rest an equal form or one of three wrong ones."""
     rng, every = random.Random(0), read_truths(path)
 
     def attempts(truth):
-        wrong = [re.sub(r"\d+", lambda _: str(rng.randrange(1, 200)), truth) for _ in range(3)]
-        forms = rng.choices([truth, f"x = {truth}", *wrong], [4, 1, 1, 1, 1], k=8)
-        return list(dict.fromkeys(map(read_math, forms)))
+        return list(dict.fromkeys(map(read_math, simulated_forms(rng, truth))))
 
     async def grade(truth, forms):
         await grader.gradable(truth)

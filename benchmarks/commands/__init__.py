@@ -1,0 +1,1 @@
+"""Times each job through the command and through Python, at two sizes."""
