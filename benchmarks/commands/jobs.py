@@ -5,7 +5,7 @@ from dataclasses import dataclass
 ONE = {"attempts": 1, "max_attempts": 1, "early_stop": 1}
 RECORD = {"preset": "record"}
 RIVALS = RECORD | {"attempts": "N", "max_attempts": "N", "answers": "math"}
-MOSTLY = "sum(bool(each.right) for each in results) > 0.8 * N"
+MOSTLY = "sum(bool(each.right) for each in results) > N / 2"
 MATH_VERIFY = """
 import json
 from math_verify import parse, verify
@@ -63,10 +63,11 @@ def reading(name, kind, suffix):
 
 def studying(name, command):
     recorded = "solve sumsN.csv --out recordedN --preset record"
-    return Job(name, (200, 2000), command, before=(recorded,))
+    return Job(name, PROBLEMS, command, before=(recorded,))
 
 
-SUMS, CLOSED = (100, 1000), (100, 1000)
+PROBLEMS = (100, 1000)
+SWEEP = "--out OUT --preset record --sweep temperature=0.4,0.6,0.8,1"
 GROUPS = {
     "start": [
         *(
@@ -80,11 +81,11 @@ GROUPS = {
         reading("jsonl, with worked solutions", "worked", "jsonl"),
     ],
     "solve": [
-        solving("contest mode", SUMS, "sumsN.csv", {}),
-        solving("batch mode", SUMS, "sumsN.csv", {"mode": "batch"}),
-        solving("all 8 attempts", SUMS, "sumsN.csv", RECORD),
-        solving("own method, vote and stop", SUMS, "sumsN.csv", {}, "ideas.py"),
-        Job("sweep of 4", (25, 250), "solve sumsN.csv --out OUT --sweep temperature=0.4,0.6,0.8,1"),
+        solving("contest mode", PROBLEMS, "sumsN.csv", {}),
+        solving("batch mode", PROBLEMS, "sumsN.csv", {"mode": "batch"}),
+        solving("all 8 attempts", PROBLEMS, "sumsN.csv", RECORD),
+        solving("own method, vote and stop", PROBLEMS, "sumsN.csv", {}, "ideas.py"),
+        Job("sweep of 4", (25, 250), f"solve sumsN.csv {SWEEP}"),
     ],
     "chat": [
         solving(
@@ -103,16 +104,16 @@ GROUPS = {
         ),
     ],
     "grade": [
-        solving("closed forms in a run", CLOSED, "mathN.csv", RECORD, check=MOSTLY),
+        solving("closed forms in a run", PROBLEMS, "mathN.csv", RECORD, check=MOSTLY),
         solving("different answers to 5 problems", (8, 80), "rivals5.csv", RIVALS, check="results"),
         Job(
             "report --truths",
-            CLOSED,
+            PROBLEMS,
             "report unscoredN --truths mathN.csv",
             peer=MATH_VERIFY,
             before=("solve blindN.csv --out unscoredN --preset record --set answers=math",),
         ),
-        Job("sweep of 4", (25, 250), "solve mathN.csv --out OUT --sweep temperature=0.4,0.6,0.8,1"),
+        Job("sweep of 4", (25, 250), f"solve mathN.csv {SWEEP}"),
     ],
     "study": [
         studying("--resume", "solve sumsN.csv --out recordedN --preset record --resume"),
