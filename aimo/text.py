@@ -45,5 +45,11 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 def show(text: str, end: str = "\n") -> None:
     """Print at once. A closed pipe, a full disk or a narrow encoding must not cost an answer."""
     with suppress(OSError, ValueError):
-        encoding = sys.stdout.encoding or "utf-8"
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a user's tee may have none
         print(text.encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
+
+
+def clipped(value: object, most: int = 40) -> str | None:
+    """The value's text, cut to `most` characters so that it fits a table."""
+    text = str(value)
+    return None if value is None else text if len(text) <= most else f"{text[: most - 3]}..."

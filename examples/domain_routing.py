@@ -1,6 +1,6 @@
 """Domain routing: the model names the problem's domain, and the solvers get that domain's prompt.
 
-Its AIMO3 authors found no gain over one prompt for all, which scores about 39 of 50.
+Its AIMO 3 authors found no gain over one prompt for all, which scores about 39 of 50.
 """
 
 import re
@@ -29,4 +29,5 @@ class CFG:
         named = re.search("|".join(ADVICE), router.text.lower())
         run.note(f"The domain is {named[0] if named else 'unknown'}.")
         advice = f" This problem is in {named[0]}. {ADVICE[named[0]]}" if named else ""
-        await run.sample(system=run.settings.system_prompt + advice)
+        usual = run.settings.system_prompt  # of several prompts, the first
+        await run.sample(system=(usual if isinstance(usual, str) else usual[0]) + advice)

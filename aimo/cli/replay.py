@@ -1,7 +1,5 @@
 """`aimo replay`."""
 
-import typer
-
 from aimo.cli.options import (
     ConfigOption,
     JsonOption,
@@ -13,10 +11,7 @@ from aimo.cli.options import (
     overrides_from,
 )
 
-app = typer.Typer()
 
-
-@app.command()
 def replay(
     run: RunArgument,
     preset: PresetOption = None,
@@ -26,7 +21,7 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Try another vote or stop rule on a run's attempts, or all of them."""
-    from aimo.analysis.display.parts import sweep_text
+    from aimo.analysis.display.formatting import sweep_text
     from aimo.analysis.display.replay import replay_text
     from aimo.analysis.replay import replay, replay_sweep
     from aimo.analysis.rules import chosen_rule, every_rule

@@ -24,7 +24,7 @@ from aimo.answers.integer import CONTEST_RANGE
 from aimo.config import prompts
 from aimo.config.digest import describe
 from aimo.config.functions import Function
-from aimo.config.keys import keys_in_text
+from aimo.config.keys import holds_key, keys_in_text
 from aimo.config.registry import METHODS, USER_METHOD, MethodInfo
 from aimo.config.sources import Defaults
 
@@ -42,6 +42,7 @@ PINNED_IMAGE = (
 )
 LATEST_IMAGE = "latest"
 
+PROMPT_FIELDS = ("system_prompt", "tool_prompt", "preference_prompt")
 # The settings that only an engine of the solver's own uses, and those that only Kaggle uses.
 LAUNCH_FIELDS = {"engine_python", "engine_args", "dtype", "kv_cache_dtype"}
 LAUNCH_FIELDS |= {"gpu_memory_utilization", "stream_interval", "server_timeout"}
@@ -235,7 +236,7 @@ class Settings(BaseModel):
     @field_validator("extra_body")
     @classmethod
     def _no_key(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if keys_in_text(repr(fields), comment=True):
+        if holds_key(fields):
             raise ValueError("must hold no key or password, since it is traced; set api_key")
         return fields
 
