@@ -46,7 +46,7 @@ def measure(inputs, way, line, size):
         text=True,
     )
     assert not done.returncode, f"{line}\n{done.stderr}"
-    return "{:.2f} s, {:.2f} s of CPU, {:.0f} MB".format(*map(float, done.stdout.split()))
+    return "{:.2f} s, {:.2f} s of CPU, {:.0f} MiB".format(*map(float, done.stdout.split()))
 
 
 def main():

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-ONE = {"attempts": 1, "max_attempts": 1, "early_stop": 1}
+from tests.support import ONE
+
 RECORD = {"preset": "record"}
 RIVALS = RECORD | {"attempts": "N", "max_attempts": "N", "answers": "math"}
 MOSTLY = "sum(bool(each.right) for each in results) > N / 2"
+TOKENS = "results[0].tokens"
 MATH_VERIFY = """
 import json
 from math_verify import parse, verify
@@ -35,7 +37,7 @@ class Job:
     command: str = ""  # the arguments of `aimo`
     python: str = ""  # a program that does the same
     peer: str = ""  # a program that uses a well-known library
-    before: tuple[str, ...] = ()  # commands that make its runs, untimed, unless those are there
+    before: tuple[str, ...] = ()  # commands that make its runs, once and untimed
 
 
 def solving(name, sizes, file, settings, config=None, check="all(each.right for each in results)"):
@@ -88,20 +90,8 @@ GROUPS = {
         Job("sweep of 4", (25, 250), f"solve sumsN.csv {SWEEP}"),
     ],
     "chat": [
-        solving(
-            "turns of 400 tokens",
-            (13, 128),
-            "turnsN.csv",
-            ONE,
-            check="results[0].tokens == 400 * N",
-        ),
-        solving(
-            "tokens in one reply",
-            (12_000, 120_000),
-            "tokensN.csv",
-            ONE,
-            check="results[0].tokens == N",
-        ),
+        solving("turns of 400 tokens", (13, 128), "turnsN.csv", ONE, check=f"{TOKENS} == 400 * N"),
+        solving("tokens in a reply", (12_000, 120_000), "tokensN.csv", ONE, check=f"{TOKENS} == N"),
     ],
     "grade": [
         solving("closed forms in a run", PROBLEMS, "mathN.csv", RECORD, check=MOSTLY),
