@@ -42,7 +42,7 @@ def _download(repository: str, revision: str | None, path: str) -> list[Path]:
     from huggingface_hub import dataset_info, hf_hub_download
 
     where: dict[str, Any] = {"repo_type": "dataset", "revision": revision}
-    if path.endswith((*_SUFFIXES, ".txt")):  # offline, the library answers from its cache
+    if path.endswith((*_SUFFIXES, ".pq", ".txt")):  # offline, the library answers from its cache
         sizes = {path: hf_hub_download(repository, path, dry_run=True, **where).file_size}
     else:
         info = dataset_info(repository, revision=revision, files_metadata=True, timeout=_TIMEOUT)
