@@ -175,7 +175,7 @@ def _check_effect(settings: Settings, chosen: Mapping[str, object]) -> None:
         raise UsageError("profile=remote needs a base_url.")
     # These only warn, so that one CFG serves with and without a base_url, and on any machine.
     if settings.base_url:
-        idle, why = LAUNCH_FIELDS, "the servers in base_url are already running"
+        idle, why = set(LAUNCH_FIELDS), "the servers in base_url are already running"
     else:
         cpu = {"gpu_memory_utilization"} if settings.profile == "cpu" else set()
         idle, why = {"api_key", *cpu}, f"the solver starts its own {settings.profile} engine"

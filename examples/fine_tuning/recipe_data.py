@@ -6,7 +6,7 @@ from aimo.analysis.grading import graded
 from aimo.answers.boxes import last_box
 from aimo.answers.integer import read_integer
 from aimo.answers.math import read_math
-from aimo.config.prompts import FENCES
+from aimo.backends.chat.prompts import FENCES
 from aimo.records import Problem, Result, Verdict
 
 SYSTEM = "You solve competition mathematics problems. End with the answer in \\boxed{}."

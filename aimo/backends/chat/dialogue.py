@@ -4,11 +4,11 @@ import copy
 from collections.abc import Sequence
 from typing import Self
 
+from aimo.backends.chat import prompts
 from aimo.backends.chat.calls import Call
 from aimo.backends.chat.history import ChatMessage, Format, Said, append, assistant, fenced, write
 from aimo.backends.chat.reply import Reply
 from aimo.backends.protocol import Opening, PrefillKind
-from aimo.config import prompts
 from aimo.records import CellStatus, Message
 from aimo.text import encodable
 
