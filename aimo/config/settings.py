@@ -44,9 +44,11 @@ LATEST_IMAGE = "latest"
 
 PROMPT_FIELDS = ("system_prompt", "tool_prompt", "preference_prompt")
 # The settings that only an engine of the solver's own uses, and those that only Kaggle uses.
-LAUNCH_FIELDS = {"engine_python", "engine_args", "dtype", "kv_cache_dtype"}
-LAUNCH_FIELDS |= {"gpu_memory_utilization", "stream_interval", "server_timeout"}
-KAGGLE_FIELDS = {"competition", "docker_image", "input_root", "wheels_path", "validation_file"}
+LAUNCH_FIELDS = (
+    *("engine_python", "engine_args", "dtype", "kv_cache_dtype", "gpu_memory_utilization"),
+    *("stream_interval", "server_timeout"),
+)
+KAGGLE_FIELDS = ("competition", "docker_image", "input_root", "wheels_path", "validation_file")
 
 # Flags that the solver must control, or that would put a secret in the trace and the log.
 _RESERVED_FLAGS = {

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from aimo.backends.chat import prompts
 from aimo.backends.chat.calls import Call
 from aimo.backends.protocol import Opening
-from aimo.config import prompts
 from aimo.text import encodable
 
 ChatMessage = dict[str, object]
