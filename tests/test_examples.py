@@ -12,11 +12,11 @@ from tests.scripted import Reply, Scripted, call, final, say, stall
 from tests.support import ONE, ROOT, aimo
 
 
-def solve(name, script, folder):
+def solve(name, script, folder, setting="workers=1"):
     path = ROOT / "examples" / name
     assert len(path.read_text().splitlines()) < 30
     with Scripted(script) as server:
-        options = ["--config", path, "--base-url", server.url, "--set", "workers=1"]
+        options = ["--config", path, "--base-url", server.url, "--set", setting]
         done = aimo("solve", "--text", "Find it.", "--out", folder / "run", *options, cwd=folder)
     assert done.returncode == 0, done.stderr
     [result] = read_trace(folder / "run").results
@@ -52,7 +52,7 @@ def test_a_split_vote_is_cross_examined(tmp_path):
     def script(request):
         return final(2 if "Another solver" in request.prompt or request.attempt == 3 else 1)
 
-    result, requests = solve("cross_examine.py", script, tmp_path)
+    result, requests = solve("cross_examine.py", script, tmp_path, "python=false")
     assert (result.answer, len(result.attempts)) == (2, 8)
     told = [request.prompt for request in requests if "Another solver got 2" in request.prompt]
     assert ["\\boxed{1}" in prompt for prompt in told] == [True] * 3

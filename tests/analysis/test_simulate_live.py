@@ -121,10 +121,11 @@ def test_problems_share_the_servers_and_each_gets_only_the_attempts_that_it_need
 
 @pytest.mark.parametrize(("kv_tokens", "problems"), [(44_000, 4), (414_000, 5)])
 def test_admission_follows_the_cache_that_the_server_reports(kv_tokens, problems):
-    with Scripted(echo) as server:
+    with Scripted(lambda _: Reply(final(7), delay=0.2)) as server:
         server.kv_tokens = kv_tokens
         results = solve_batch([server], 5, python=True)  # the tool's text takes room
-    first = min(result.ended for result in results)
+    # An attempt that ends frees its part of the cache, before its problem has a verdict.
+    first = min(attempt.ended for result in results for attempt in result.attempts)
     assert sum(result.started < first for result in results) == problems
 
 

@@ -14,12 +14,16 @@ from tests.support import ROOT, aimo, command, eventually
 
 PROBLEMS = 'id,problem,answer\n007,"6 * 7",42\n1e3,"[red]None",5\nc,"2 ** 10",1000\n'
 SUBMISSION = "id,answer\n007,42\n1e3,\nc,1024\n"
+NO_KERNELS = "--set=python=false"  # for tests of other things, which then start sooner
 
 
 def script(request):
     if "None" in request.problem:
         return say("I cannot tell.")
-    return final(request.output) if request.turn else call(request.problem.partition("\n")[0])
+    code = request.problem.partition("\n")[0]
+    if "# Tools" not in request.prompt:
+        return final({"6 * 7": 42, "2 ** 10": 1024}[code])
+    return final(request.output) if request.turn else call(code)
 
 
 @pytest.fixture
@@ -63,6 +67,7 @@ def test_ids_repeats_and_batch_mode(tmp_path, server, line):
 
 
 def test_a_killed_run_resumes_past_half_a_line(tmp_path, server, line):
+    line.append(NO_KERNELS)
     server.script = lambda request: stall() if "**" in request.problem else script(request)
     run = subprocess.Popen(command(*line), stdout=subprocess.DEVNULL)
     assert eventually(lambda: any("**" in request.problem for request in server.requests))
@@ -109,6 +114,7 @@ def test_a_full_disk_costs_trace_lines_but_no_answer(tmp_path, server, line):
 
 
 def test_a_problem_that_the_server_fails_on_gives_status_1_and_resumes(tmp_path, server, line):
+    line.append(NO_KERNELS)
     server.script = lambda r: Reply(status=400) if "6 * 7" in r.problem else script(r)
     failed = aimo(*line)
     assert (failed.returncode, "--resume" in failed.stderr) == (1, True)
@@ -122,7 +128,7 @@ def test_a_problem_that_the_server_fails_on_gives_status_1_and_resumes(tmp_path,
 def test_a_terminal_shows_progress_and_text_stays_text(server, line):
     server.script = lambda _: Reply(final(1), delay=0.7)
     ours, theirs = pty.openpty()
-    line = ["solve", "--text", "\x1b]0;title\x07[bold]", *line[2:], "--set=python=false"]
+    line = ["solve", "--text", "\x1b]0;title\x07[bold]", *line[2:], NO_KERNELS]
     run = subprocess.Popen(command(*line), stdout=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     screen = b""
@@ -149,6 +155,7 @@ def test_a_wrong_server_is_named_and_the_key_is_not(tmp_path, options, key, caus
         pass
     with Scripted(lambda _: Reply(f"bad {key}", status=400), key="right-secret") as server:
         options = [option.format(url=server.url, closed=closed.url) for option in options]
+        options += [] if closed.url in options else [NO_KERNELS]
         done = aimo("solve", "--text", "x", "--base-url", *options, cwd=tmp_path, AIMO_API_KEY=key)
     assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
     files = "".join(path.read_text() for path in tmp_path.rglob("*.*"))
@@ -188,6 +195,7 @@ def test_text_prints_in_any_locale():
 
 
 def test_more_repeats_top_a_run_up_and_fewer_are_refused(tmp_path, server, line):
+    line.append(NO_KERNELS)
     assert aimo(*line, "--limit", 1, "--repeats", 2).returncode == 0
     asked = len(server.requests)
     assert "Score: 3/3" in aimo(*line, "--limit", 1, "--repeats", 3, "--resume").stdout
@@ -197,6 +205,7 @@ def test_more_repeats_top_a_run_up_and_fewer_are_refused(tmp_path, server, line)
 
 
 def test_the_whole_file_chooses_the_format_of_its_first_rows(tmp_path, server, line):
+    line.append(NO_KERNELS)
     (tmp_path / "problems.csv").write_text("q,gold\n6 * 7,42\n1 / 2,\\frac12\n")
     done = aimo(*line, "--limit", 1, "--columns", "problem=q,answer=gold")
     assert ("Score: 1/1" in done.stdout, "answers=math" in done.stderr) == (True, True)
@@ -204,6 +213,6 @@ def test_the_whole_file_chooses_the_format_of_its_first_rows(tmp_path, server, l
 
 def test_one_problem_comes_from_standard_input_and_its_solution_is_shown(server, line):
     server.script = lambda request: say(f"Since {request.problem[:5]}, \\boxed{{7}}.")
-    solve = command("solve", "--text", "-", *line[2:], "--set=python=false")
+    solve = command("solve", "--text", "-", *line[2:], NO_KERNELS)
     done = subprocess.run(solve, input="x = 7\n", capture_output=True, text=True)
     assert "\nSince x = 7, \\boxed{7}.\n" in done.stdout
