@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+gc.set_threshold(20_000)  # at the usual 700, the simulator's tests keep walking pytest's objects
 
 DATA = os.environ.get("AIMO_TEST_DATA")
 for name in [name for name in os.environ if name.startswith("AIMO_")]:

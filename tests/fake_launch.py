@@ -1,5 +1,6 @@
 """How the stand-in for vLLM starts. A launch that fails ends here, before any slow import."""
 
+import gc
 import json
 import os
 import signal
@@ -37,6 +38,7 @@ def begin(folder, arguments):
 if __name__ == "__main__":
     folder, arguments = Path(sys.argv[1]), sys.argv[2:]
     act = begin(folder, arguments)
+    gc.disable()  # it lives for seconds, and imports sooner without
     from tests.fake_engine import serve
 
     serve(act, folder, arguments)
