@@ -1,4 +1,3 @@
-import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -8,8 +7,6 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-gc.set_threshold(20_000)  # at the usual 700, the simulator's tests keep walking pytest's objects
 
 DATA = os.environ.get("AIMO_TEST_DATA")
 for name in [name for name in os.environ if name.startswith("AIMO_")]:

@@ -1,5 +1,6 @@
 """`predict` when it is interrupted, and when the worker or the server fails during a problem."""
 
+import gc
 import random
 import signal
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from aimo.kaggle import supervisor as supervisors
 from aimo.kaggle.supervisor import Supervisor
-from tests.kaggle.test_predict import SMALL, ask, worker, working_folder  # noqa: F401 (a fixture)
+from tests.kaggle.test_predict import SMALL, ask, worker, workers, working_folder  # noqa: F401
 from tests.kaggle_mock import calculator
 from tests.scripted import Reply, Scripted, final, stall
 from tests.support import eventually, solve
@@ -83,6 +84,8 @@ def test_an_interrupt_may_come_at_any_line_from_the_start_on():
             for step in random.Random(0).sample(range(70), 12):
                 interrupt_at(step, ask, supervisor, "abandoned", str(1000 + step))
                 assert ask(supervisor, "next", str(step + 1)) == step + 1
+    gc.collect()  # a worker whose start was interrupted ends when its pipes are collected
+    assert eventually(lambda: not workers())
 
 
 def test_closing_frees_a_call_on_the_gateways_thread_and_starts_no_new_worker():

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
@@ -42,9 +42,16 @@ def ask(supervisor, key, expression, *truth):
     return frame["answer"].item()
 
 
+def workers():
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "aimo.kaggle.worker" in " ".join(child.cmdline()) else []
+    return found
+
+
 def worker():
-    children = psutil.Process().children()
-    [found] = [child for child in children if "aimo.kaggle.worker" in " ".join(child.cmdline())]
+    [found] = workers()
     return found
 
 
