@@ -97,10 +97,16 @@ def _functions(header: Header) -> set[str]:
     return fields | ({"preload"} if isinstance(header.settings.get("preload"), list) else set())
 
 
+def profile_settings(own: Settings) -> dict[str, object]:
+    """The defaults of a run's machine. Those for a known model count only if the run had them."""
+    profile = PROFILES.get(own.profile, PROFILES["remote"])
+    known = {k: v for k, v in profile.for_known_model.items() if getattr(own, k) == v}
+    return profile.settings | known
+
+
 def _preset(own: Settings, name: str) -> Settings:
     """A preset's settings on the machine that made the run."""
-    machine = PROFILES[own.profile].settings if own.profile in PROFILES else {}
-    return Settings.model_validate({**machine, **PRESETS[name].settings})
+    return Settings.model_validate(profile_settings(own) | PRESETS[name].settings)
 
 
 def _preset_changes(own: Settings, name: str) -> dict[str, object]:

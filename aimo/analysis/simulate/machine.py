@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from aimo.analysis.decode_speed import decode_speeds
-from aimo.analysis.rules import own_settings
+from aimo.analysis.rules import own_settings, profile_settings
 from aimo.config.loader import widened
 from aimo.config.presets import PRESETS
-from aimo.config.profiles import PROFILES
 from aimo.config.settings import Settings
 from aimo.scheduling.throughput import CROWDING
 from aimo.trace_reader import Trace
@@ -42,10 +41,7 @@ class Machine:
         held = next(reversed(trace.limits.values()), None)
         # Where problems arrive one by one, the clock has run since the notebook's first cell.
         first = min(result.started for result in trace.results)
-        profile = PROFILES.get(own.profile, PROFILES["h100"])
-        # The defaults for a known model count only if the run had them.
-        known = {k: v for k, v in profile.for_known_model.items() if getattr(own, k) == v}
-        usual = profile.settings | known
+        usual = profile_settings(own)
         return cls(
             name=f"the machine that ran {header.model}",
             widths=tuple(speed.width for speed in speeds),
