@@ -10,6 +10,7 @@ which attempts are drawn. The error a token leaves that luck out, and so judges 
 import argparse
 import asyncio
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import repeat
@@ -93,31 +94,30 @@ def tokens_of(results):
 
 
 def calibrate(cfg, problems, folder):
-    with Solver(cfg) as solver:
-
-        def solve(changes, some=problems, out=None):
-            solver.core.settings = resolve(cfg | changes)
+    def solve(changes, some=problems, out=None):
+        """vLLM's `cache_salt` keeps a run from using the prefixes that an earlier one cached."""
+        with Solver(cfg | changes | {"extra_body": {"cache_salt": f"run {time.time()}"}}) as solver:
             return solver.solve_all(some, out)
 
-        solve({"max_attempts": 1}, problems[:1])  # a server's first request is slow
-        recorded = solve({"preset": "record"}, out=folder)
-        pool = read_pool([folder])
-        heading("Attempts at once", "ms a step")
-        for width, ms in zip(pool.machine.widths, pool.machine.step_ms, strict=True):
-            row(width, f"{ms:.1f}")
+    solve({"max_attempts": 1}, problems[:1])  # a server's first request is slow
+    recorded = solve({"preset": "record"}, out=folder)
+    pool = read_pool([folder])
+    heading("Attempts at once", "ms a step")
+    for width, ms in zip(pool.machine.widths, pool.machine.step_ms, strict=True):
+        row(width, f"{ms:.1f}")
 
-        heading("Run", "Predicted s", "90% range", "Measured s", "Error", "Error a token")
-        measured = {}
-        for name, changes in {"record": {"preset": "record"}, **RUNS}.items():
-            contests = list(simulated(pool, resolve(cfg | changes)))
-            times = list(map(seconds_of, contests))
-            low, *_, high = quantiles(times, n=20)
-            results = solve(changes) if name in RUNS else recorded
-            real = measured[name] = seconds_of(results)
-            ratio = fmean(times) / real
-            a_token = ratio * tokens_of(results) / fmean(map(tokens_of, contests))
-            cells = f"{fmean(times):.1f}", f"{low:.1f} to {high:.1f}", f"{real:.1f}"
-            row(name, *cells, f"{ratio - 1:+.0%}", f"{a_token - 1:+.0%}")
+    heading("Run", "Predicted s", "90% range", "Measured s", "Error", "Error a token")
+    measured = {}
+    for name, changes in {"record": {"preset": "record"}, **RUNS}.items():
+        contests = list(simulated(pool, resolve(cfg | changes)))
+        times = list(map(seconds_of, contests))
+        low, *_, high = quantiles(times, n=20)
+        results = solve(changes) if name in RUNS else recorded
+        real = measured[name] = seconds_of(results)
+        ratio = fmean(times) / real
+        a_token = ratio * tokens_of(results) / fmean(map(tokens_of, contests))
+        cells = f"{fmean(times):.1f}", f"{low:.1f} to {high:.1f}", f"{real:.1f}"
+        row(name, *cells, f"{ratio - 1:+.0%}", f"{a_token - 1:+.0%}")
     noise = abs(measured["default again"] / measured["default"] - 1)
     print(f"\nThe two default runs differ by {noise:.0%}.")
 
