@@ -223,3 +223,12 @@ def test_every_command_reads_a_trace_from_the_live_loop(tmp_path):
     assert "within noise" in run("compare", tmp_path, tmp_path / "trace.jsonl")
     run("view", tmp_path)
     assert (tmp_path / "trace.html").read_text().count('<script type="text/plain"') == 12
+
+
+def test_the_table_of_every_rule_explains_its_columns(tmp_path):
+    Recording(tmp_path).add("p", 1, [1, 1])
+    lines = run("replay", tmp_path).splitlines()
+    assert [line.partition(": ")[2] for line in lines if "the rule needs" in line] == [
+        "problems where the rule needs attempts that the run cancelled",
+        "problems where the rule needs more attempts than the run started",
+    ]

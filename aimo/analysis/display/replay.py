@@ -25,7 +25,8 @@ def replay_text(replay: Replay) -> str:
     else:
         parts.append(
             "\n".join(
-                f"{lack}: problems where the rule needs {_MEANINGS[lack]}" for lack in Missing
+                f"{lack}: problems where the rule needs {meaning}"
+                for lack, (meaning, _) in _MEANINGS.items()
             )
             + "\nflips: + gained, - lost, ~ changed. A p above 0.05 is noise."
             + "\nA preset is judged by its vote and stop rule alone."
