@@ -8,11 +8,11 @@ that only the peer can gain from the server's prefix cache.
 
 import argparse
 import json
-from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aimo import extract_answer, read_problems
+from aimo.analysis.stats import majority_at
 from aimo.trace_reader import read_trace
 from benchmarks.harness import run, run_peer
 from benchmarks.markdown import heading, row
@@ -43,12 +43,10 @@ def peer(arguments, folder, problems):
     options = ["--model", arguments.model, "--system", SYSTEM, "--turns", str(TURNS)]
     options += ["--config", json.dumps(config)]
     outcome, seconds = run_peer(arguments.python.absolute(), arguments.base_url, folder, *options)
-    score = 0
-    for problem in problems:
-        answers = map(extract_answer, outcome["replies"][problem.id])
-        votes = Counter(answer for answer in answers if answer is not None)
-        leaders = [answer for answer, count in votes.items() if count == max(votes.values())]
-        score += (problem.truth in leaders) / max(len(leaders), 1)
+    score = sum(
+        majority_at(8, list(map(extract_answer, outcome["replies"][problem.id])), problem.truth)
+        for problem in problems
+    )
     return score, 8 * len(problems), outcome["tokens"], seconds
 
 

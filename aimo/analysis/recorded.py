@@ -1,10 +1,10 @@
 """Says which settings recorded attempts can't judge, for `replay` and `simulate`."""
 
-from aimo.config.settings import Settings
+from aimo.config.settings import PROMPT_FIELDS, Settings
 
 # What changes an attempt itself, which a recording cannot follow.
 _FIXED_BY_RECORDING = {
-    "prompts": ("system_prompt", "tool_prompt", "preference_prompt", "code_first"),
+    "prompts": (*PROMPT_FIELDS, "code_first"),
     "temperatures": ("temperature", "first_temperature"),
     "top_p and min_p": ("top_p", "min_p"),
     "the sandbox's limits": ("jupyter_timeout", "mpmath_digits", "output_chars"),

@@ -74,6 +74,11 @@ def family_of(model: str) -> Family | None:
     return next(iter(named + by_type), None)
 
 
+def first_family(*names: str | None) -> Family | None:
+    """Returns the family of the first of these names that has one."""
+    return next((family for name in names if name and (family := family_of(name))), None)
+
+
 def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
     """Returns a JSON file of a model's folder, or nothing if it is missing or damaged."""
     try:

@@ -16,7 +16,7 @@ from aimo.config.functions import REFERENCE, find
 from aimo.config.presets import PRESETS
 from aimo.config.profiles import PROFILES, detect_profile
 from aimo.config.registry import METHODS
-from aimo.config.settings import LAUNCH_FIELDS, Settings
+from aimo.config.settings import LAUNCH_FIELDS, PROMPT_FIELDS, Settings
 from aimo.config.sources import Defaults, read_fields, read_variables
 from aimo.errors import UsageError
 
@@ -102,9 +102,7 @@ def _parse(name: str, text: str) -> object:
         return None
     if name in (
         "temperature",
-        "system_prompt",
-        "tool_prompt",
-        "preference_prompt",
+        *PROMPT_FIELDS,
         "base_url",
         "engine_args",
         "readable_paths",

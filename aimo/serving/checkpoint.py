@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from aimo.config.families import GPT_OSS, Family, family_of, read_config
+from aimo.config.families import GPT_OSS, Family, family_of, first_family, read_config
 from aimo.config.settings import Settings
 from aimo.serving.weights import model_folder
 
@@ -22,10 +22,10 @@ class Checkpoint:
     def read(cls, folder: Path, settings: Settings) -> Self:
         """Reads the folder's config.json. If that names no type, the names give the family."""
         config = read_config(folder)
-        names = [str(folder)]
-        if not config.get("model_type"):
-            names += [settings.model_path, settings.served_model_name or ""]
-        family = next(filter(None, map(family_of, names)), None)
+        names = (
+            () if config.get("model_type") else (settings.model_path, settings.served_model_name)
+        )
+        family = first_family(str(folder), *names)
         text = config.get("text_config") or config
         lengths = [text[key] for key in _LENGTH_KEYS if isinstance(text.get(key), int)]
         recurrent = any(key.startswith(("mamba_", "linear_conv_")) for key in text)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from aimo.config.families import GPT_OSS, family_of
+from aimo.config.families import GPT_OSS, family_of, first_family
 from aimo.config.settings import Settings
 from aimo.errors import AimoError, UsageError
 from aimo.serving.checkpoint import Checkpoint
@@ -57,9 +57,7 @@ async def connect(settings: Settings, notify: Callable[[str], None]) -> AsyncIte
             raise AimoError(f"The servers have different models: {', '.join(sorted(names))}.")
         name = cards[0].id
         stated = settings.model_path if "model_path" in settings.model_fields_set else ""
-        family = next(
-            filter(None, map(family_of, filter(None, (stated, cards[0].root, name)))), None
-        )
+        family = first_family(stated, cards[0].root, name)
         if family_of(name) is GPT_OSS:
             family = GPT_OSS
         slots = sum(_slots(server, settings) for server in servers)
